@@ -1,0 +1,3 @@
+//! The program that runs inside a job's pods, and what the operator must know about it.
+
+pub mod contract;
