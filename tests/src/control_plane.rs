@@ -1,0 +1,186 @@
+//! A real etcd and kube-apiserver, private to their owner.
+
+pub(crate) mod kubeconfig;
+pub(crate) mod pki;
+pub(crate) mod servers;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use kube::api::{ListParams, ObjectMeta, PostParams};
+use kube::core::Request;
+use kube::{Api, Client};
+use tokio::process::Command;
+
+use self::kubeconfig::User;
+use crate::host::command::isolated;
+use crate::host::daemon::Daemon;
+use crate::host::port::ReservedPort;
+use crate::host::scratch::Scratch;
+use crate::tools::tools;
+use crate::{Operator, Run, repository};
+
+/// The name of Berth's Helm release, and so of its ServiceAccount.
+pub const RELEASE: &str = "berth";
+
+/// Where the chart is installed.
+pub const NAMESPACE: &str = "berth-system";
+
+/// An API server with RBAC and nothing behind it: no scheduler, garbage collector or kubelet.
+///
+/// It needs no root. Its processes and files go when it is dropped, or when this process dies.
+pub struct ControlPlane {
+    client: Client,
+    kubeconfig: PathBuf,
+    pub(crate) address: SocketAddr,
+    pub(crate) tools: PathBuf,
+    _servers: [Daemon; 2],
+    pub(crate) scratch: Scratch,
+}
+
+impl ControlPlane {
+    pub async fn start() -> Result<Self> {
+        let port = ReservedPort::new()?;
+        let launch = |program: &Path| isolated(program);
+        Self::start_with(Scratch::new()?, launch, port.address, port.address).await
+    }
+
+    /// Starts the API server through `launch`. It listens on `listen`, which `address` leads to.
+    pub(crate) async fn start_with(
+        scratch: Scratch,
+        launch: impl FnOnce(&Path) -> Command,
+        listen: SocketAddr,
+        address: SocketAddr,
+    ) -> Result<Self> {
+        let tools = tools().await?;
+        pki::generate(&scratch, &[address.ip(), servers::SERVICE_ADDRESS.into()])?;
+        let kubeconfig = kubeconfig::write(&scratch, "kubeconfig", address, User::Admin)?;
+        let client = kubeconfig::connect(&kubeconfig).await?;
+
+        let etcd = servers::start_etcd(&scratch, &tools).await?;
+        let command = launch(&tools.join("kube-apiserver"));
+        let api_server = servers::start_api_server(&scratch, command, listen)?;
+        api_server
+            .wait_until(|| answers(&client, "/readyz"))
+            .await?;
+        api_server
+            .wait_until(|| answers(&client, "/api/v1/namespaces/default"))
+            .await?;
+
+        let plane = Self {
+            client,
+            kubeconfig,
+            address,
+            tools,
+            _servers: [etcd, api_server],
+            scratch,
+        };
+        plane.create_default_account("default").await?;
+        Ok(plane)
+    }
+
+    /// A client that may do anything.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// The lab's private folder, which holds each server's log.
+    pub fn dir(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// `kubectl`, as the administrator. Add arguments, then [`Run`] it.
+    pub fn kubectl(&self) -> Command {
+        self.command(self.tools.join("kubectl"))
+    }
+
+    /// `helm`, as the administrator. Add arguments, then [`Run`] it.
+    pub fn helm(&self) -> Command {
+        self.command(self.tools.join("helm"))
+    }
+
+    /// Any program, in an environment that knows of this cluster and no other.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = isolated(program.as_ref());
+        command
+            .env("HOME", self.dir())
+            .env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    /// Runs `kubectl apply` on YAML or JSON.
+    pub async fn apply(&self, manifest: &str) -> Result<String> {
+        self.kubectl()
+            .args(["apply", "--filename=-"])
+            .run_with_input(manifest)
+            .await
+    }
+
+    /// Creates a namespace that can take pods at once.
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let namespace = Namespace {
+            metadata: named(name),
+            ..Namespace::default()
+        };
+        Api::all(self.client())
+            .create(&PostParams::default(), &namespace)
+            .await?;
+        self.create_default_account(name).await
+    }
+
+    /// Runs `helm install` on Berth's chart, with `args` added.
+    pub async fn install_chart(&self, args: &[&str]) -> Result<()> {
+        self.helm()
+            .args(["install", RELEASE])
+            .arg(repository().join("charts/berth"))
+            .args(["--namespace", NAMESPACE, "--create-namespace"])
+            .args(args)
+            .run()
+            .await?;
+        Ok(())
+    }
+
+    /// Runs `berth operator` on this machine with `args` added, as the installed chart's
+    /// ServiceAccount. Returns once it listens, or has exited.
+    pub async fn start_operator(&self, args: &[&str]) -> Result<Operator> {
+        Operator::start(self, args).await
+    }
+
+    /// Pods are refused without it, and there may be no controller manager to make it.
+    async fn create_default_account(&self, namespace: &str) -> Result<()> {
+        let account = ServiceAccount {
+            metadata: named("default"),
+            ..ServiceAccount::default()
+        };
+        let accounts = Api::namespaced(self.client(), namespace);
+        match accounts.create(&PostParams::default(), &account).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            created => Ok(created.map(drop)?),
+        }
+    }
+}
+
+async fn answers(client: &Client, path: &str) -> bool {
+    let request = Request::new(path).list(&ListParams::default());
+    client
+        .request_text(request.expect("the path is valid"))
+        .await
+        .is_ok()
+}
+
+fn named(name: &str) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name.to_owned()),
+        ..ObjectMeta::default()
+    }
+}
+
+#[cfg(test)]
+mod tests;

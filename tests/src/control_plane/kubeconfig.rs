@@ -1,0 +1,49 @@
+//! Kubeconfig files for a lab, and clients made from them.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde_json::json;
+
+use super::pki;
+use crate::host::scratch::Scratch;
+
+pub enum User<'a> {
+    Admin,
+    Token(&'a str),
+}
+
+pub fn write(scratch: &Scratch, name: &str, server: SocketAddr, user: User) -> Result<PathBuf> {
+    let file = |name| scratch.path().join(name);
+    let user = match user {
+        User::Admin => json!({
+            "client-certificate": file(pki::ADMIN_CERTIFICATE),
+            "client-key": file(pki::ADMIN_KEY),
+        }),
+        User::Token(token) => json!({"token": token}),
+    };
+    let cluster = json!({
+        "server": format!("https://{server}"),
+        "certificate-authority": file(pki::AUTHORITY),
+    });
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "berth-lab",
+        "contexts": [{"name": "berth-lab", "context": {"cluster": "lab", "user": "lab"}}],
+        "clusters": [{"name": "lab", "cluster": cluster}],
+        "users": [{"name": "lab", "user": user}],
+    });
+    scratch.write(name, format!("{config:#}"))
+}
+
+pub async fn connect(kubeconfig: &Path) -> Result<Client> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config =
+        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    config.proxy_url = None;
+    Ok(config.try_into()?)
+}

@@ -1,0 +1,21 @@
+"""Installs conda-forge packages. Usage: conda_install.py PREFIX DOWNLOADS SPEC..."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler  # type: ignore[import-not-found, unused-ignore]
+
+
+async def main(prefix: str, downloads: str, *specs: str) -> None:
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=Path(downloads, "packages"))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
