@@ -22,3 +22,9 @@ pub const PORT: u16 = 7420;
 
 /// Starts the termination message when the agent failed, and the user's program did not.
 pub const FAILURE_PREFIX: &str = "berth-agent: ";
+
+/// The agent's exit code when it failed. A user's program may use it too: the message tells which.
+pub const FAILURE_CODE: u8 = 125;
+
+/// Where the kubelet reads a container's termination message.
+pub const TERMINATION_LOG: &str = "/dev/termination-log";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose, date_time_ymd,
+    KeyPair, KeyUsagePurpose, SanType, date_time_ymd,
 };
 
 /// The file of the attempt's own certificate authority, the only one that its agents trust.
@@ -35,7 +35,7 @@ pub fn generate() -> Result<BTreeMap<String, String>, Error> {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
     let mut peer = timeless(PEER_NAME);
-    peer.subject_alt_names = vec![rcgen::SanType::DnsName(PEER_NAME.try_into()?)];
+    peer.subject_alt_names = vec![SanType::DnsName(PEER_NAME.try_into()?)];
     peer.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     peer.extended_key_usages = vec![
         ExtendedKeyUsagePurpose::ClientAuth,
@@ -75,6 +75,7 @@ mod tests {
 
     type Keys = BTreeMap<String, String>;
 
+    #[expect(deprecated, reason = "ring is the provider that the agent uses")]
     fn trusts(verifier: &Keys, caller: &Keys, years_since_1970: u64) -> bool {
         let parse = |pem: &String| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
         let mut roots = RootCertStore::empty();

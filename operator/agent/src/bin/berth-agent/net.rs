@@ -1,0 +1,27 @@
+//! How the agents of a gang talk: framed messages over mutual TLS, a connection for each request.
+
+mod connection;
+mod credentials;
+mod listener;
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::connection::{Connection, Receiver, Sender};
+pub use self::credentials::Credentials;
+pub use self::listener::Listener;
+use crate::gang::Gang;
+
+/// A caller's first message. There is no version: a gang's pods all install from the same image.
+#[derive(Deserialize, Serialize)]
+pub enum Request {
+    /// The leader claims a worker, which answers [`Joined`] and lives as long as the connection.
+    Join(Gang),
+    /// The stand-in asks for a shell command to be run. See [`crate::launch`] for what follows.
+    Launch(OsString),
+}
+
+/// The worker is ready to launch ranks.
+#[derive(Deserialize, Serialize)]
+pub struct Joined;

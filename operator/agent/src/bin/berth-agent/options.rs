@@ -1,0 +1,126 @@
+//! The command line. Defaults are the contract's; the overrides let a gang run outside a cluster.
+
+use std::ffi::OsString;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use berth_agent::contract;
+use clap::{Args, Parser, Subcommand};
+
+use crate::launch::STAND_IN;
+
+const KEYS_VARIABLE: &str = "BERTH_AGENT_KEYS";
+// Not BERTH_AGENT_PORT, which the kubelet would set for a Service named berth-agent.
+const PORT_VARIABLE: &str = "BERTH_AGENT_TCP_PORT";
+
+/// Supervises a job's command and launches MPI ranks without ssh
+#[derive(Parser)]
+#[command(version)]
+pub struct Agent {
+    #[command(subcommand)]
+    pub role: Role,
+
+    /// Where to record a failure of the agent itself
+    #[arg(long, global = true, env = "BERTH_AGENT_TERMINATION_LOG")]
+    #[arg(default_value = contract::TERMINATION_LOG)]
+    pub termination_log: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum Role {
+    /// Copy this program to where a job's container can run it
+    Install {
+        /// The copy's path
+        #[arg(long, default_value = contract::INSTALLED)]
+        to: PathBuf,
+    },
+    /// Run a command, as a container's first process
+    Run(UserCommand),
+    /// Wait for the whole gang, then run a command that can start MPI ranks on it
+    Lead(Lead),
+    /// Start ranks for the gang's leader, until its command ends
+    Work(Pod),
+}
+
+#[derive(Args)]
+pub struct Lead {
+    /// How long the gang may take to answer
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: u64,
+
+    /// One "ADDRESS SLOTS" line a pod, this one first
+    #[arg(long, env = "BERTH_AGENT_GANG", default_value = contract::GANG_FILE)]
+    pub gang: PathBuf,
+
+    #[command(flatten)]
+    pub pod: Pod,
+
+    #[command(flatten)]
+    pub command: UserCommand,
+}
+
+/// What every pod of a gang needs.
+#[derive(Args)]
+pub struct Pod {
+    /// A writable folder for host files
+    #[arg(long, env = "BERTH_AGENT_HOME", default_value = contract::HOME_DIR)]
+    pub home: PathBuf,
+
+    /// The address to listen on [default: all, IPv4 and IPv6]
+    #[arg(long, env = "BERTH_AGENT_LISTEN")]
+    pub listen: Option<IpAddr>,
+
+    #[command(flatten)]
+    pub access: Access,
+}
+
+/// What it takes to call another agent.
+#[derive(Args)]
+pub struct Access {
+    /// The folder that holds the gang's keys
+    #[arg(long, env = KEYS_VARIABLE, default_value = contract::KEYS_DIR)]
+    pub keys: PathBuf,
+
+    /// The port of every agent in the gang
+    #[arg(long, env = PORT_VARIABLE, default_value_t = contract::PORT)]
+    pub port: u16,
+}
+
+impl Access {
+    /// The same settings for the stand-in, whose command line is mpirun's to write.
+    pub fn variables(&self) -> [(&'static str, OsString); 2] {
+        [
+            (KEYS_VARIABLE, self.keys.clone().into()),
+            (PORT_VARIABLE, self.port.to_string().into()),
+        ]
+    }
+}
+
+#[derive(Args)]
+pub struct UserCommand {
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+impl From<UserCommand> for Command {
+    fn from(UserCommand { words }: UserCommand) -> Self {
+        let (program, arguments) = words.split_first().expect("clap requires a first word");
+        let mut command = Command::new(program);
+        command.args(arguments);
+        command
+    }
+}
+
+/// Runs a shell command in another pod of the gang, as ssh would
+#[derive(Parser)]
+#[command(name = STAND_IN)]
+pub struct StandIn {
+    #[command(flatten)]
+    pub access: Access,
+
+    /// A pod's address, then the command. Flags meant for ssh may come first, and are ignored
+    #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    pub words: Vec<OsString>,
+}
