@@ -3,6 +3,7 @@
 mod control_plane;
 mod host;
 mod operator;
+mod simulated;
 mod tools;
 mod wait;
 mod workspace;
@@ -11,5 +12,6 @@ pub use control_plane::{ControlPlane, NAMESPACE, RELEASE};
 pub use host::command::Run;
 pub use operator::{AGENT_IMAGE, Operator};
 pub use rustix::process::Signal;
+pub use simulated::{SimulatedNode, SimulatedNodes};
 pub use wait::{wait_for, wait_for_within};
 pub use workspace::{Program, repository};

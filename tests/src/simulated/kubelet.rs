@@ -1,0 +1,138 @@
+//! What a kubelet does unasked: start pods, enforce their deadlines and confirm their deletion.
+
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::{StreamExt, future};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt, Result};
+use serde_json::{Value, json};
+
+use super::status::{self, Ending};
+
+/// In the range set aside for benchmarks, which no real host has.
+const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+const RETRY: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Settings {
+    /// The nodes whose kubelets are at work.
+    pub awake: HashSet<String>,
+    /// How long a pod takes to succeed by itself, if it ever does.
+    pub run_time: Option<Duration>,
+}
+
+pub struct Kubelets {
+    pub client: Client,
+    settings: Mutex<Settings>,
+    next_address: AtomicU32,
+}
+
+impl Kubelets {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            settings: Mutex::default(),
+            next_address: FIRST_POD_ADDRESS.to_bits().into(),
+        }
+    }
+
+    pub fn settings(&self) -> MutexGuard<'_, Settings> {
+        self.settings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn pods_beside(&self, pod: &Pod) -> Api<Pod> {
+        Api::namespaced(
+            self.client.clone(),
+            pod.metadata.namespace.as_deref().unwrap_or("default"),
+        )
+    }
+
+    pub async fn run(self: Arc<Self>, settings_changed: UnboundedReceiver<()>) {
+        let tend = |pod: Arc<Pod>, this: Arc<Self>| async move { this.tend(&pod).await };
+        Controller::new(Api::all(self.client.clone()), watcher::Config::default())
+            .reconcile_all_on(settings_changed)
+            .run(tend, |_, _, _| Action::requeue(RETRY), self)
+            .for_each(|_| future::ready(()))
+            .await;
+    }
+
+    /// Writes `status` unless the pod has changed since it was read, and says whether it did.
+    pub async fn report(&self, pod: &Pod, status: Value) -> Result<bool> {
+        let metadata = json!({"resourceVersion": pod.resource_version()});
+        let patch = Patch::Strategic(json!({"metadata": metadata, "status": status}));
+        match self
+            .pods_beside(pod)
+            .patch_status(&pod.name_any(), &PatchParams::default(), &patch)
+            .await
+        {
+            Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
+            written => written.map(|_| true),
+        }
+    }
+
+    /// Takes one step. Its write comes back through the watch, and prompts the next.
+    async fn tend(&self, pod: &Pod) -> Result<Action> {
+        let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+        if !node.is_some_and(|node| self.settings().awake.contains(node)) {
+            return Ok(Action::await_change());
+        }
+        let now = Timestamp::now();
+        if status::has_ended(pod) {
+            self.confirm_deletion(pod).await?;
+        } else if pod.metadata.deletion_timestamp.is_some() {
+            self.report(pod, status::ended(pod, Ending::Deleted, now))
+                .await?;
+        } else if status::start_time(pod).is_none() {
+            let address = self.next_address.fetch_add(1, Ordering::Relaxed).into();
+            self.report(pod, status::running(pod, address, now)).await?;
+        } else if let Some((due, ending)) = self.next_ending(pod) {
+            if due > now {
+                return Ok(Action::requeue(due.duration_since(now).unsigned_abs()));
+            }
+            self.report(pod, status::ended(pod, ending, now)).await?;
+        }
+        Ok(Action::await_change())
+    }
+
+    fn next_ending(&self, pod: &Pod) -> Option<(Timestamp, Ending)> {
+        let started = status::start_time(pod)?;
+        let deadline = pod.spec.as_ref()?.active_deadline_seconds;
+        let deadline = deadline.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
+        [
+            (deadline, Ending::DeadlineExceeded),
+            (self.settings().run_time, Ending::Exited(0)),
+        ]
+        .into_iter()
+        .filter_map(|(after, ending)| Some((started + after?, ending)))
+        .min_by_key(|(due, _)| *due)
+    }
+
+    async fn confirm_deletion(&self, pod: &Pod) -> Result<()> {
+        if pod
+            .metadata
+            .deletion_grace_period_seconds
+            .is_some_and(|grace| grace > 0)
+        {
+            let same_pod = Preconditions {
+                uid: pod.uid(),
+                resource_version: None,
+            };
+            let at_once = DeleteParams::default()
+                .grace_period(0)
+                .preconditions(same_pod);
+            self.pods_beside(pod)
+                .delete(&pod.name_any(), &at_once)
+                .await?;
+        }
+        Ok(())
+    }
+}
