@@ -1,0 +1,16 @@
+//! Berth's API, `berth.dev/v1alpha1`. The CRDs, with their validation, are generated from these
+//! types, so doc comments here are what `kubectl explain` prints.
+
+pub mod hpc_job;
+pub mod labels;
+pub mod manifests;
+pub mod node_class;
+pub mod quantity;
+pub mod queue;
+mod schema;
+pub mod walltime;
+
+pub use hpc_job::{HpcJob, HpcJobSpec, HpcJobStatus, Launch, Phase, Reason};
+pub use node_class::{NodeClass, NodeClassSpec};
+pub use queue::{Queue, QueueSpec};
+pub use walltime::Walltime;

@@ -1,0 +1,173 @@
+//! The HpcJob kind.
+
+mod rules;
+mod status;
+mod template;
+
+use k8s_openapi::api::core::v1::EnvVar;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::rules::root_rules;
+pub use self::{
+    status::{HpcJobStatus, NodeShare, Phase, Reason},
+    template::{MAIN_CONTAINER, Template, TemplateMetadata},
+};
+use crate::{
+    Walltime,
+    quantity::{self, ResourceList},
+    queue,
+    schema::{self, Borrowed},
+};
+
+/// What to run, and what it needs. Only `suspend`, `cancel` and `retries` can be edited once the
+/// job has left the queue.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "berth.dev",
+    version = "v1alpha1",
+    kind = "HpcJob",
+    namespaced,
+    status = "HpcJobStatus",
+    shortname = "hj",
+    category = "berth",
+    doc = "An HpcJob is a gang of tasks that start together or not at all.",
+    selectable = ".spec.queue",
+    selectable = ".status.phase",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Queue", type_ = "string", json_path = ".spec.queue"),
+    printcolumn(name = "Tasks", type_ = "integer", json_path = ".spec.tasks"),
+    printcolumn(name = "Nodes", type_ = "string", json_path = ".status.nodes"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules::spec_rules()))]
+pub struct HpcJobSpec {
+    /// The Queue to wait in.
+    #[serde(default = "default_queue")]
+    #[schemars(schema_with = "schema::object_name")]
+    pub queue: String,
+
+    /// How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job
+    /// gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub walltime: Option<Walltime>,
+
+    /// The size of the gang. All tasks start, or none.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub tasks: u32,
+
+    /// The tasks on each node; the last node takes what is left. Left out, Berth uses as few
+    /// nodes as it can, and they may differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub tasks_per_node: Option<u32>,
+
+    /// What one task needs: cpu (1 if left out), memory, or any extended resource. Memory is also
+    /// a limit. Write a fraction as 500m or "0.5": a bare 0.5 is refused.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    #[schemars(schema_with = "quantity::list_schema")]
+    pub resources: ResourceList,
+
+    /// What the job needs once on each of its nodes, however many tasks run there.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    #[schemars(schema_with = "quantity::list_schema")]
+    pub resources_per_node: ResourceList,
+
+    /// How tasks become pods. Each (the default): one pod a task, each running the command.
+    /// MPI: one pod a node, and the command runs once, in the first pod.
+    // No schema default: validation tells a chosen Each from a forgotten MPI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
+
+    /// The container image to run.
+    #[schemars(length(min = 1, max = 1024))]
+    pub image: String,
+
+    /// The program and its arguments, as in a container. With neither this nor `script`, the
+    /// image's own entrypoint runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 4096), inner(length(max = 65_536)))]
+    pub command: Vec<String>,
+
+    /// A script to run instead of `command`: by its `#!` line, or else by /bin/sh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 65_536))]
+    pub script: Option<String>,
+
+    /// Environment variables, as in a container.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "env_schema")]
+    pub env: Vec<EnvVar>,
+
+    /// The directory to run in. Left out: the image's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4096))]
+    pub working_dir: Option<String>,
+
+    /// Narrows where the job may run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+
+    /// How often to run the gang again after its program fails. Lost nodes and evictions do not
+    /// count against this.
+    #[serde(default)]
+    #[schemars(range(max = 100))]
+    pub retries: u32,
+
+    /// Holds the job in its queue. A running job is stopped, and later starts from the beginning.
+    #[serde(default)]
+    pub suspend: bool,
+
+    /// Ends the job for good. Taking it back restarts nothing.
+    #[serde(default)]
+    pub cancel: bool,
+
+    /// A pod template, for volumes, security contexts, node selectors and the rest. The job's own
+    /// container is named `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Template>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Launch {
+    #[default]
+    Each,
+    #[serde(rename = "MPI")]
+    Mpi,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    /// Of the queue's nodes, use only those in one of these NodeClasses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::object_names")]
+    pub node_classes: Vec<String>,
+}
+
+impl HpcJobSpec {
+    pub fn is_mpi(&self) -> bool {
+        self.launch == Some(Launch::Mpi)
+    }
+
+    pub fn node_classes(&self) -> &[String] {
+        self.placement.as_ref().map_or(&[], |placement| &placement.node_classes)
+    }
+}
+
+fn default_queue() -> String {
+    queue::DEFAULT.into()
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn env_schema(generator: &mut SchemaGenerator) -> Schema {
+    Borrowed::of::<Vec<EnvVar>>(generator).set("", "maxItems", 1024).finish()
+}

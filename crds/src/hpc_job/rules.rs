@@ -1,0 +1,78 @@
+//! Validation that spans several fields of an HpcJob.
+
+use serde_json::{Value, json};
+
+/// Each of these tasks is a pod, and all are created at once.
+const MAX_EACH_TASKS: u32 = 10_000;
+
+const MPI_LAUNCHER: &str = r"(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?";
+
+/// The fields that still mean something after a job has left the queue.
+const ALWAYS_EDITABLE: [&str; 3] = ["suspend", "cancel", "retries"];
+
+fn field_rule(field: &str, holds: &str, message: &str) -> Value {
+    json!({"rule": holds, "message": message, "fieldPath": format!(".{field}")})
+}
+
+pub fn spec_rules() -> Vec<Value> {
+    let is_mpi = "self.?launch.orValue('Each') == 'MPI'";
+    let runs_launcher = format!(r"matches(r'(?m)^\s*(exec +|time +)?(\S*/)?{MPI_LAUNCHER}\s')");
+    vec![
+        field_rule(
+            "script",
+            "!(has(self.command) && has(self.script))",
+            "set either command or script, not both",
+        ),
+        field_rule(
+            "command",
+            &format!("!({is_mpi}) || has(self.command) || has(self.script)"),
+            "launch: MPI needs a command or a script, such as command: [mpirun, ./solver]",
+        ),
+        field_rule(
+            "tasks",
+            &format!("{is_mpi} || self.tasks <= {MAX_EACH_TASKS}"),
+            &format!("launch: Each allows {MAX_EACH_TASKS} tasks at most: split the job"),
+        ),
+        field_rule(
+            "launch",
+            &format!(
+                "{is_mpi} || self.tasks == 1 || !has(self.command) || size(self.command) == 0 \
+                 || !self.command[0].matches(r'(^|/){MPI_LAUNCHER}$')"
+            ),
+            "every task would start its own mpirun: set launch: MPI to run it once, across all tasks",
+        ),
+        field_rule(
+            "launch",
+            &format!(
+                "has(self.launch) || self.tasks == 1 \
+                 || !(has(self.script) ? self.script.{runs_launcher} \
+                 : has(self.command) && size(self.command) > 2 && self.command[2].{runs_launcher})"
+            ),
+            "every task would run this script and start its own mpirun: set launch: MPI to run it \
+             once, across all tasks, or launch: Each if that is what you mean",
+        ),
+        field_rule(
+            "workingDir",
+            "!has(self.workingDir) || self.workingDir.startsWith('/')",
+            "must be an absolute path, such as /data/run",
+        ),
+    ]
+}
+
+/// Freezes the spec outside the queue. Only a rule on the whole object can see the phase.
+pub fn root_rules<'a>(spec_fields: impl Iterator<Item = &'a String>) -> Vec<Value> {
+    let frozen = spec_fields.filter(|field| !ALWAYS_EDITABLE.contains(&field.as_str()));
+    frozen
+        .map(|field| {
+            field_rule(
+                &format!("spec.{field}"),
+                &format!(
+                    "oldSelf.?status.?phase.orValue('Pending') == 'Pending' \
+                     || self.spec.?{field} == oldSelf.spec.?{field}"
+                ),
+                "can be edited only while the job is Pending: suspend a running job first, \
+                 or create a new one",
+            )
+        })
+        .collect()
+}

@@ -1,0 +1,16 @@
+//! What Berth writes on the pods that it makes.
+
+/// The job's name, shortened with a hash if it is longer than a label may be.
+pub const JOB: &str = "berth.dev/job";
+
+/// The job's UID, which tells it from an earlier job of the same name.
+pub const JOB_UID: &str = "berth.dev/job-uid";
+
+/// The attempt that the pod belongs to, from 1.
+pub const ATTEMPT: &str = "berth.dev/attempt";
+
+/// The pod's place in its gang, from 0.
+pub const INDEX: &str = "berth.dev/index";
+
+/// Keeps a pod until its outcome is in the job's status.
+pub const FINALIZER: &str = "berth.dev/outcome";

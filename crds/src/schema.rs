@@ -1,0 +1,98 @@
+//! Edits to generated schemas, for types that Berth borrows from Kubernetes.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+/// A CEL rule, with the message that `kubectl apply` prints when it does not hold.
+pub fn rule(holds: &str, message: &str) -> Value {
+    json!({"rule": holds, "message": message})
+}
+
+/// The schema of a borrowed type, open for tightening.
+pub struct Borrowed(Value);
+
+impl Borrowed {
+    /// Leaves out the descriptions, which would take a CRD past what client-side apply allows.
+    pub fn of<T: JsonSchema>(generator: &mut SchemaGenerator) -> Self {
+        let mut schema = generator.subschema_for::<T>().to_value();
+        strip(&mut schema, "description");
+        Self(schema)
+    }
+
+    /// The schema at a path such as `volumes.[].ephemeral`. The empty path is the root.
+    fn at(&mut self, path: &str) -> &mut Value {
+        let steps = path.split('.').filter(|step| !step.is_empty());
+        steps.fold(&mut self.0, |schema, step| {
+            let child = match step {
+                "[]" => schema.get_mut("items"),
+                field => schema["properties"].get_mut(field),
+            };
+            child.unwrap_or_else(|| panic!("the schema has no {path}"))
+        })
+    }
+
+    pub fn set(mut self, path: &str, keyword: &str, value: impl Into<Value>) -> Self {
+        self.at(path)[keyword] = value.into();
+        self
+    }
+
+    pub fn require(mut self, path: &str, holds: &str, message: &str) -> Self {
+        match &mut self.at(path)["x-kubernetes-validations"] {
+            Value::Array(rules) => rules.push(rule(holds, message)),
+            none => *none = json!([rule(holds, message)]),
+        }
+        self
+    }
+
+    /// Refuses any value for a field. Its inner schema goes, as nothing there can be used.
+    pub fn forbid(mut self, path: &str, message: &str) -> Self {
+        let field = self.at(path);
+        let (mut bare, holds) = match field["type"].as_str() {
+            Some("object") => (any_object(), "false"),
+            Some("array") => (json!({"type": "array", "items": any_object()}), "size(self) == 0"),
+            _ => (field.take(), "false"),
+        };
+        bare["x-kubernetes-validations"] = json!([rule(holds, message)]);
+        *field = bare;
+        self
+    }
+
+    pub fn finish(self) -> Schema {
+        self.0.try_into().expect("a schema is an object")
+    }
+}
+
+fn any_object() -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// Removes a keyword at every depth, but no field that happens to share its name.
+pub fn strip(schema: &mut Value, unwanted: &str) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    schema.remove(unwanted);
+    for (keyword, value) in schema {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| strip(field, unwanted));
+            }
+            ("items" | "additionalProperties", inner) => strip(inner, unwanted),
+            _ => {}
+        }
+    }
+}
+
+/// The name of a Queue or NodeClass.
+pub fn object_name(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 253,
+        "x-kubernetes-validations": [rule(
+            "self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')",
+            "must be an object's name: use lower-case letters, digits, '-' and '.'",
+        )],
+    })
+}
+
+pub fn object_names(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "maxItems": 64, "items": object_name(generator)})
+}
