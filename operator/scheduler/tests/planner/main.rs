@@ -1,0 +1,6 @@
+mod audit;
+mod backfill;
+mod placement;
+mod properties;
+mod scenario;
+mod waiting;
