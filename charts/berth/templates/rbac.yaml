@@ -1,0 +1,77 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth
+  labels: {{- include "berth.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [berth.dev]
+    resources: [hpcjobs, queues, nodeclasses]
+    verbs: [list, watch]
+  # The status alone: the operator cannot write a job's spec.
+  - apiGroups: [berth.dev]
+    resources: [hpcjobs/status]
+    verbs: [patch]
+  {{- if .Values.createDefaultQueue }}
+  - apiGroups: [berth.dev]
+    resources: [queues]
+    verbs: [create]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [nodes, resourcequotas, limitranges]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # A bound volume limits which nodes a job can use.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  # The keys of an MPI attempt. The operator can read no Secret, not even these.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth
+  labels: {{- include "berth.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: {{ .Release.Namespace | quote }}}
