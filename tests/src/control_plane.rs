@@ -43,14 +43,14 @@ pub struct ControlPlane {
 impl ControlPlane {
     pub async fn start() -> Result<Self> {
         let port = ReservedPort::new()?;
-        let launch = |program: &Path| isolated(program);
+        let launch = |program: &Path| Ok(isolated(program));
         Self::start_with(Scratch::new()?, launch, port.address, port.address).await
     }
 
     /// Starts the API server through `launch`. It listens on `listen`, which `address` leads to.
     pub(crate) async fn start_with(
         scratch: Scratch,
-        launch: impl FnOnce(&Path) -> Command,
+        launch: impl FnOnce(&Path) -> Result<Command>,
         listen: SocketAddr,
         address: SocketAddr,
     ) -> Result<Self> {
@@ -60,23 +60,13 @@ impl ControlPlane {
         let client = kubeconfig::connect(&kubeconfig).await?;
 
         let etcd = servers::start_etcd(&scratch, &tools).await?;
-        let command = launch(&tools.join("kube-apiserver"));
+        let command = launch(&tools.join("kube-apiserver"))?;
         let api_server = servers::start_api_server(&scratch, command, listen)?;
-        api_server
-            .wait_until(|| answers(&client, "/readyz"))
-            .await?;
-        api_server
-            .wait_until(|| answers(&client, "/api/v1/namespaces/default"))
-            .await?;
+        api_server.wait_until(|| answers(&client, "/readyz")).await?;
+        api_server.wait_until(|| answers(&client, "/api/v1/namespaces/default")).await?;
 
-        let plane = Self {
-            client,
-            kubeconfig,
-            address,
-            tools,
-            _servers: [etcd, api_server],
-            scratch,
-        };
+        let plane =
+            Self { client, kubeconfig, address, tools, _servers: [etcd, api_server], scratch };
         plane.create_default_account("default").await?;
         Ok(plane)
     }
@@ -109,29 +99,19 @@ impl ControlPlane {
     /// Any program, in an environment that knows of this cluster and no other.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = isolated(program.as_ref());
-        command
-            .env("HOME", self.dir())
-            .env("KUBECONFIG", &self.kubeconfig);
+        command.env("HOME", self.dir()).env("KUBECONFIG", &self.kubeconfig);
         command
     }
 
     /// Runs `kubectl apply` on YAML or JSON.
     pub async fn apply(&self, manifest: &str) -> Result<String> {
-        self.kubectl()
-            .args(["apply", "--filename=-"])
-            .run_with_input(manifest)
-            .await
+        self.kubectl().args(["apply", "--filename=-"]).run_with_input(manifest).await
     }
 
     /// Creates a namespace that can take pods at once.
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
-        let namespace = Namespace {
-            metadata: named(name),
-            ..Namespace::default()
-        };
-        Api::all(self.client())
-            .create(&PostParams::default(), &namespace)
-            .await?;
+        let namespace = Namespace { metadata: named(name), ..Namespace::default() };
+        Api::all(self.client()).create(&PostParams::default(), &namespace).await?;
         self.create_default_account(name).await
     }
 
@@ -155,10 +135,7 @@ impl ControlPlane {
 
     /// Pods are refused without it, and there may be no controller manager to make it.
     async fn create_default_account(&self, namespace: &str) -> Result<()> {
-        let account = ServiceAccount {
-            metadata: named("default"),
-            ..ServiceAccount::default()
-        };
+        let account = ServiceAccount { metadata: named("default"), ..ServiceAccount::default() };
         let accounts = Api::namespaced(self.client(), namespace);
         match accounts.create(&PostParams::default(), &account).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
@@ -169,17 +146,11 @@ impl ControlPlane {
 
 async fn answers(client: &Client, path: &str) -> bool {
     let request = Request::new(path).list(&ListParams::default());
-    client
-        .request_text(request.expect("the path is valid"))
-        .await
-        .is_ok()
+    client.request_text(request.expect("the path is valid")).await.is_ok()
 }
 
 fn named(name: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name.to_owned()),
-        ..ObjectMeta::default()
-    }
+    ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() }
 }
 
 #[cfg(test)]

@@ -1,16 +1,26 @@
 //! A real Kubernetes on one machine, for Berth's demo, tests and benchmarks.
+//!
+//! A [`ControlPlane`] is an API server alone, to which [`SimulatedNodes`] and an [`Operator`] can be
+//! added. A [`Cluster`] has real kubelets too, and needs root.
 
+mod cluster;
 mod control_plane;
+mod debian;
+pub mod demo;
 mod host;
+mod image;
 mod operator;
 mod simulated;
 mod tools;
 mod wait;
 mod workspace;
 
+pub use cluster::Cluster;
 pub use control_plane::{ControlPlane, NAMESPACE, RELEASE};
 pub use host::command::Run;
-pub use operator::{AGENT_IMAGE, Operator};
+pub use host::progress;
+pub use image::{BERTH_IMAGE, BUSYBOX_IMAGE, Image, OPENMPI_IMAGE};
+pub use operator::Operator;
 pub use rustix::process::Signal;
 pub use simulated::{SimulatedNode, SimulatedNodes};
 pub use wait::{wait_for, wait_for_within};

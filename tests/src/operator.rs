@@ -11,10 +11,7 @@ use crate::control_plane::kubeconfig::{self, User};
 use crate::host::daemon::Daemon;
 use crate::host::port::ReservedPort;
 use crate::workspace::under_test;
-use crate::{ControlPlane, NAMESPACE, Program, RELEASE, Run, Signal, wait_for};
-
-/// The image that this operator copies the agent from.
-pub const AGENT_IMAGE: &str = "lab.local/berth:dev";
+use crate::{BERTH_IMAGE, ControlPlane, NAMESPACE, Program, RELEASE, Run, Signal, wait_for};
 
 /// Killed when dropped. A test that fails shows the end of its log.
 pub struct Operator {
@@ -29,43 +26,23 @@ impl Operator {
 
         let token = plane
             .kubectl()
-            .args([
-                "create",
-                "token",
-                RELEASE,
-                "--namespace",
-                NAMESPACE,
-                "--duration=720h",
-            ])
+            .args(["create", "token", RELEASE, "--namespace", NAMESPACE, "--duration=720h"])
             .run()
             .await
             .context("the operator needs the chart to be installed first")?;
         let file = format!("{name}.kubeconfig");
-        let kubeconfig = kubeconfig::write(
-            &plane.scratch,
-            &file,
-            plane.address,
-            User::Token(token.trim()),
-        )?;
+        let kubeconfig =
+            kubeconfig::write(&plane.scratch, &file, plane.address, User::Token(token.trim()))?;
 
         let port = ReservedPort::new()?;
         let mut command = plane.command(Program::Berth.build().await?);
         command
             .env("KUBECONFIG", kubeconfig)
             .envs(std::env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)))
-            .args([
-                "operator",
-                "--namespace",
-                NAMESPACE,
-                "--agent-image",
-                AGENT_IMAGE,
-            ])
+            .args(["operator", "--namespace", NAMESPACE, "--agent-image", BERTH_IMAGE])
             .args(["--listen", &port.address.to_string()])
             .args(args);
-        let operator = Self {
-            daemon: plane.scratch.spawn(&name, &mut command)?,
-            port,
-        };
+        let operator = Self { daemon: plane.scratch.spawn(&name, &mut command)?, port };
 
         wait_for("the operator to listen", || async {
             let listening = TcpStream::connect(operator.address()).await.is_ok();

@@ -41,45 +41,30 @@ impl SimulatedNodes {
         let kubelets = Arc::new(Kubelets::new(plane.client()));
         let (changed, changes) = mpsc::unbounded();
         let task = tokio::spawn(kubelets.clone().run(changes));
-        let this = Self {
-            kubelets,
-            changed,
-            task,
-        };
-        stream::iter(nodes)
-            .map(Ok)
-            .try_for_each_concurrent(32, |node| this.add(node))
-            .await?;
+        let this = Self { kubelets, changed, task };
+        stream::iter(nodes).map(Ok).try_for_each_concurrent(32, |node| this.add(node)).await?;
         Ok(this)
     }
 
     /// Adds a node, which is ready when this returns.
     pub async fn add(&self, node: SimulatedNode) -> Result<()> {
-        self.nodes()
-            .create(&PostParams::default(), &node.manifest()?)
-            .await?;
+        self.nodes().create(&PostParams::default(), &node.manifest()?).await?;
         // Admission taints every new node as not ready, and no controller is here to undo that.
         let taints = Patch::Merge(json!({"spec": {"taints": node.taints}}));
-        self.nodes()
-            .patch(&node.name, &PatchParams::default(), &taints)
-            .await?;
+        self.nodes().patch(&node.name, &PatchParams::default(), &taints).await?;
         self.thaw(&node.name);
         Ok(())
     }
 
     /// Ends the pod's containers with `exit_code`.
     pub async fn finish(&self, pod: &Pod, exit_code: i32) -> Result<()> {
-        self.end(pod, |pod| {
-            status::ended(pod, Ending::Exited(exit_code), Timestamp::now())
-        })
-        .await
+        self.end(pod, |pod| status::ended(pod, Ending::Exited(exit_code), Timestamp::now())).await
     }
 
     /// Refuses the pod as kubelet admission does, with a reason such as `OutOfcpu`.
     /// Freeze its node beforehand, or the pod will be seen running first.
     pub async fn reject(&self, pod: &Pod, reason: &str) -> Result<()> {
-        self.end(pod, |_| status::rejected(reason, Timestamp::now()))
-            .await
+        self.end(pod, |_| status::rejected(reason, Timestamp::now())).await
     }
 
     /// From now on, every pod succeeds by itself once it has run this long.
@@ -101,9 +86,7 @@ impl SimulatedNodes {
     /// Sets the node's `Ready` condition and nothing else. To cut a node off, freeze it too.
     pub async fn set_ready(&self, node: &str, ready: bool) -> Result<()> {
         let patch = Patch::Strategic(json!({"status": {"conditions": [node::readiness(ready)]}}));
-        self.nodes()
-            .patch_status(node, &PatchParams::default(), &patch)
-            .await?;
+        self.nodes().patch_status(node, &PatchParams::default(), &patch).await?;
         Ok(())
     }
 
@@ -112,11 +95,7 @@ impl SimulatedNodes {
         wait_for(&format!("pod {name} to end"), || async {
             let latest = self.kubelets.pods_beside(pod).get(&name).await?;
             ensure!(!status::has_ended(&latest), "it had ended already");
-            Ok(self
-                .kubelets
-                .report(&latest, status(&latest))
-                .await?
-                .then_some(()))
+            Ok(self.kubelets.report(&latest, status(&latest)).await?.then_some(()))
         })
         .await
     }

@@ -33,31 +33,19 @@ const PROGRAMS: [&str; 7] = [
 /// The folder that holds `kubectl`, `helm` and the servers. The first call on a machine fills it.
 pub async fn tools() -> Result<PathBuf> {
     let entry = cache::Entry::new("tools", &format!("{PACKAGES:?} {PROGRAMS:?}"))?;
-    entry
-        .get_or_make(install)
-        .await
-        .context("cannot install Kubernetes")
+    entry.get_or_make(install).await.context("cannot install Kubernetes")
 }
 
 async fn install(scratch: &Scratch) -> Result<PathBuf> {
     packages::require(&[PIP]).await?;
-    progress(format_args!(
-        "Downloading {} (170 MB, once)",
-        PACKAGES.join(", ")
-    ));
+    progress(format_args!("Downloading {} (170 MB, once)", PACKAGES.join(", ")));
     let python = || {
         let mut command = system("python3");
         scratch.adopt(&mut command).env("PYTHONPATH", "installer");
         command
     };
     python()
-        .args([
-            "-m",
-            "pip",
-            "install",
-            "--no-cache-dir",
-            "--only-binary=:all:",
-        ])
+        .args(["-m", "pip", "install", "--no-cache-dir", "--only-binary=:all:"])
         .args(["--target=installer", INSTALLER])
         .run()
         .await?;

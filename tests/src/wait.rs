@@ -34,7 +34,5 @@ where
             }
         }
     };
-    timeout(limit, poll)
-        .await
-        .with_context(|| format!("waited {limit:?} for {what}"))?
+    timeout(limit, poll).await.with_context(|| format!("waited {limit:?} for {what}"))?
 }

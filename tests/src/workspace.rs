@@ -37,9 +37,7 @@ impl Program {
     /// Builds it, once a process: statically linked, and optimised if the lab itself is.
     pub async fn build(self) -> Result<&'static Path> {
         static BUILT: [OnceCell<PathBuf>; 2] = [const { OnceCell::const_new() }; 2];
-        let built = BUILT[self as usize]
-            .get_or_try_init(|| build(self.name()))
-            .await;
+        let built = BUILT[self as usize].get_or_try_init(|| build(self.name())).await;
         Ok(built.with_context(|| format!("cannot build {}", self.name()))?)
     }
 }
@@ -56,38 +54,18 @@ struct Folders {
 }
 
 async fn build(program: &str) -> Result<PathBuf> {
-    let metadata = cargo()
-        .args(["metadata", "--no-deps", "--format-version=1"])
-        .run()
-        .await?;
+    let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]).run().await?;
     let folders: Folders = serde_json::from_str(&metadata)?;
-    let (profile, folder) = if cfg!(debug_assertions) {
-        ("dev", "debug")
-    } else {
-        ("release", "release")
-    };
+    let (profile, folder) =
+        if cfg!(debug_assertions) { ("dev", "debug") } else { ("release", "release") };
     // Compiled dependencies are shared with ordinary builds, but the programs land apart from theirs.
     let target = folders.target_directory.join("lab");
     cargo()
-        .env(
-            "RUSTC_WORKSPACE_WRAPPER",
-            repository().join(LINK_STATICALLY),
-        )
-        .args([
-            "build",
-            "--quiet",
-            "--workspace",
-            "--bin",
-            program,
-            "--profile",
-            profile,
-        ])
+        .env("RUSTC_WORKSPACE_WRAPPER", repository().join(LINK_STATICALLY))
+        .args(["build", "--quiet", "--workspace", "--bin", program, "--profile", profile])
         // Asking for examples resolves features as `cargo test` did, dev-dependencies included.
         .args(under_test().then_some("--examples"))
-        .arg(format!(
-            "--config=build.build-dir={}",
-            json!(folders.build_directory)
-        ))
+        .arg(format!("--config=build.build-dir={}", json!(folders.build_directory)))
         .arg("--target-dir")
         .arg(&target)
         .run()

@@ -26,13 +26,10 @@ pub fn generate(scratch: &Scratch, addresses: &[IpAddr]) -> Result<()> {
     hosts.push("kubernetes.default.svc".to_owned());
     let server = named("kube-apiserver", hosts)?;
     let mut admin = named("admin", Vec::new())?;
-    admin
-        .distinguished_name
-        .push(DnType::OrganizationName, "system:masters");
-    for (subject, certificate_file, key_file) in [
-        (server, SERVER_CERTIFICATE, SERVER_KEY),
-        (admin, ADMIN_CERTIFICATE, ADMIN_KEY),
-    ] {
+    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    for (subject, certificate_file, key_file) in
+        [(server, SERVER_CERTIFICATE, SERVER_KEY), (admin, ADMIN_CERTIFICATE, ADMIN_KEY)]
+    {
         let key = KeyPair::generate()?;
         scratch.write(certificate_file, subject.signed_by(&key, &authority)?.pem())?;
         scratch.write(key_file, key.serialize_pem())?;

@@ -49,10 +49,7 @@ pub fn start_api_server(
     address: SocketAddr,
 ) -> Result<Daemon> {
     command.args([
-        &format!(
-            "--etcd-servers=unix://{}",
-            scratch.path().join(ETCD_SOCKET).display()
-        ),
+        &format!("--etcd-servers=unix://{}", scratch.path().join(ETCD_SOCKET).display()),
         &format!("--bind-address={}", address.ip()),
         &format!("--advertise-address={}", address.ip()),
         &format!("--secure-port={}", address.port()),
@@ -66,10 +63,7 @@ pub fn start_api_server(
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         "--service-account-issuer=https://kubernetes.default.svc",
         &format!("--service-account-key-file={}", pki::TOKEN_PUBLIC_KEY),
-        &format!(
-            "--service-account-signing-key-file={}",
-            pki::TOKEN_SIGNING_KEY
-        ),
+        &format!("--service-account-signing-key-file={}", pki::TOKEN_SIGNING_KEY),
         &format!("--kubelet-client-certificate={}", pki::ADMIN_CERTIFICATE),
         &format!("--kubelet-client-key={}", pki::ADMIN_KEY),
         "--kubelet-preferred-address-types=InternalIP",

@@ -19,10 +19,7 @@ pub struct Entry(PathBuf);
 impl Entry {
     /// The entry made by `recipe`. Changing the recipe makes a new one.
     pub fn new(name: &str, recipe: &str) -> Result<Self> {
-        Ok(Self(root()?.join(format!(
-            "{name}-{}",
-            &sha256(recipe.as_bytes())[..12]
-        ))))
+        Ok(Self(root()?.join(format!("{name}-{}", &sha256(recipe.as_bytes())[..12]))))
     }
 
     /// The entry's folder. If it is missing, `make` builds it in a scratch folder and says where.
@@ -55,10 +52,7 @@ impl Entry {
 
 pub fn sha256(bytes: &[u8]) -> String {
     let sum = digest(&SHA256, bytes);
-    sum.as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    sum.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn root() -> Result<PathBuf> {

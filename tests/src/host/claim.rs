@@ -1,5 +1,6 @@
 //! Folders that belong to a living process, so that what a dead one left can be told apart.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -36,16 +37,16 @@ impl Claim {
         let entries = fs::read_dir(parent).into_iter().flatten().flatten();
         entries
             .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-            .filter(move |entry| {
-                entry
-                    .metadata()
-                    .is_ok_and(|it| it.is_dir() && it.uid() == user)
-            })
+            .filter(move |entry| entry.metadata().is_ok_and(|it| it.is_dir() && it.uid() == user))
             .filter_map(|entry| Self::take(entry.path()).ok()?)
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn name(&self) -> &OsStr {
+        self.path.file_name().unwrap_or_default()
     }
 
     fn take(path: PathBuf) -> Result<Option<Self>> {
@@ -80,9 +81,7 @@ mod tests {
         fs::create_dir(parent.path().join("unrelated"))?;
         std::os::unix::fs::symlink("unrelated", parent.path().join("berth-lab-link"))?;
 
-        let found: Vec<_> = Claim::abandoned_in(parent.path())
-            .map(|it| it.path)
-            .collect();
+        let found: Vec<_> = Claim::abandoned_in(parent.path()).map(|it| it.path).collect();
         assert_eq!(found, [left]);
         Ok(())
     }

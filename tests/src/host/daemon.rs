@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Child;
 
@@ -20,11 +20,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub(super) fn new(name: &str, child: Child, log: PathBuf) -> Self {
-        Self {
-            name: name.to_owned(),
-            child: Mutex::new(child),
-            log,
-        }
+        Self { name: name.to_owned(), child: Mutex::new(child), log }
     }
 
     pub fn log(&self) -> String {
@@ -39,11 +35,13 @@ impl Daemon {
         format!("the log of {} ends:\n{tail}", self.name)
     }
 
+    pub fn pid(&self) -> Result<Pid> {
+        let pid = self.child().id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        pid.with_context(|| format!("{} has exited", self.name))
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        let child = self.child();
-        let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let pid = pid.with_context(|| format!("{} has exited", self.name))?;
-        Ok(kill_process(pid, signal)?)
+        Ok(kill_process(self.pid()?, signal)?)
     }
 
     pub fn exit_status(&self) -> Result<Option<ExitStatus>> {
@@ -51,10 +49,7 @@ impl Daemon {
     }
 
     pub async fn wait(&self) -> Result<ExitStatus> {
-        wait_for(&format!("{} to exit", self.name), || async {
-            self.exit_status()
-        })
-        .await
+        wait_for(&format!("{} to exit", self.name), || async { self.exit_status() }).await
     }
 
     /// Polls until `is_ready`. If the server exits first or never gets there, its log says why.
@@ -69,7 +64,7 @@ impl Daemon {
             }
         };
         let outcome = wait_for(&self.name, probe).await;
-        outcome.map_err(|error| anyhow::anyhow!("{error:#}; {}", self.tail(15)))
+        outcome.map_err(|error| anyhow!("{error:#}; {}", self.tail(15)))
     }
 
     fn child(&self) -> MutexGuard<'_, Child> {

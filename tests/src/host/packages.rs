@@ -12,10 +12,15 @@ pub struct Package {
     probe: &'static [&'static str],
 }
 
-pub const PIP: Package = Package {
-    name: "python3-pip",
-    probe: &["python3", "-m", "pip", "--version"],
-};
+pub const PIP: Package =
+    Package { name: "python3-pip", probe: &["python3", "-m", "pip", "--version"] };
+
+pub const DEBOOTSTRAP: Package =
+    Package { name: "debootstrap", probe: &["debootstrap", "--version"] };
+pub const DPKG: Package = Package { name: "dpkg", probe: &["dpkg-deb", "--version"] };
+pub const IPROUTE: Package = Package { name: "iproute2", probe: &["ip", "-Version"] };
+pub const MOUNT: Package = Package { name: "mount", probe: &["mount", "--version"] };
+pub const UTIL_LINUX: Package = Package { name: "util-linux", probe: &["setpriv", "--version"] };
 
 /// Installs what is missing where it can, and otherwise says what to install.
 pub async fn require(packages: &[Package]) -> Result<()> {
@@ -30,21 +35,13 @@ pub async fn require(packages: &[Package]) -> Result<()> {
     }
     let names = missing.join(" ");
     let advice = format!("the lab needs these packages, as Debian names them: {names}");
-    ensure!(
-        is_root() && isolated("apt-get").arg("--version").run().await.is_ok(),
-        advice
-    );
+    ensure!(is_root() && isolated("apt-get").arg("--version").run().await.is_ok(), advice);
 
     progress(format_args!("Installing {names} with apt-get"));
     // One unreachable source fails the update, though the others may have what is wanted.
     let _ = apt_get().arg("update").run().await;
     let install = ["install", "--yes", "--no-install-recommends", "--no-remove"];
-    apt_get()
-        .args(install)
-        .args(missing)
-        .run()
-        .await
-        .context(advice)?;
+    apt_get().args(install).args(missing).run().await.context(advice)?;
     Ok(())
 }
 
@@ -57,8 +54,6 @@ pub fn system(program: &str) -> Command {
 
 fn apt_get() -> Command {
     let mut command = system("apt-get");
-    command
-        .env("DEBIAN_FRONTEND", "noninteractive")
-        .args(["-o", "DPkg::Lock::Timeout=300"]);
+    command.env("DEBIAN_FRONTEND", "noninteractive").args(["-o", "DPkg::Lock::Timeout=300"]);
     command
 }

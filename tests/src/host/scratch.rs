@@ -130,9 +130,7 @@ mod tests {
         drop(scratch.warden.stdin.take());
 
         assert_eq!(sleeper.wait().await?.signal(), Some(9));
-        wait_for("the folder to go", || async {
-            Ok((!scratch.path().exists()).then_some(()))
-        })
-        .await
+        wait_for("the folder to go", || async { Ok((!scratch.path().exists()).then_some(())) })
+            .await
     }
 }

@@ -50,10 +50,7 @@ impl Kubelets {
     }
 
     pub fn pods_beside(&self, pod: &Pod) -> Api<Pod> {
-        Api::namespaced(
-            self.client.clone(),
-            pod.metadata.namespace.as_deref().unwrap_or("default"),
-        )
+        Api::namespaced(self.client.clone(), pod.metadata.namespace.as_deref().unwrap_or("default"))
     }
 
     pub async fn run(self: Arc<Self>, settings_changed: UnboundedReceiver<()>) {
@@ -89,8 +86,7 @@ impl Kubelets {
         if status::has_ended(pod) {
             self.confirm_deletion(pod).await?;
         } else if pod.metadata.deletion_timestamp.is_some() {
-            self.report(pod, status::ended(pod, Ending::Deleted, now))
-                .await?;
+            self.report(pod, status::ended(pod, Ending::Deleted, now)).await?;
         } else if status::start_time(pod).is_none() {
             let address = self.next_address.fetch_add(1, Ordering::Relaxed).into();
             self.report(pod, status::running(pod, address, now)).await?;
@@ -107,31 +103,17 @@ impl Kubelets {
         let started = status::start_time(pod)?;
         let deadline = pod.spec.as_ref()?.active_deadline_seconds;
         let deadline = deadline.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
-        [
-            (deadline, Ending::DeadlineExceeded),
-            (self.settings().run_time, Ending::Exited(0)),
-        ]
-        .into_iter()
-        .filter_map(|(after, ending)| Some((started + after?, ending)))
-        .min_by_key(|(due, _)| *due)
+        [(deadline, Ending::DeadlineExceeded), (self.settings().run_time, Ending::Exited(0))]
+            .into_iter()
+            .filter_map(|(after, ending)| Some((started + after?, ending)))
+            .min_by_key(|(due, _)| *due)
     }
 
     async fn confirm_deletion(&self, pod: &Pod) -> Result<()> {
-        if pod
-            .metadata
-            .deletion_grace_period_seconds
-            .is_some_and(|grace| grace > 0)
-        {
-            let same_pod = Preconditions {
-                uid: pod.uid(),
-                resource_version: None,
-            };
-            let at_once = DeleteParams::default()
-                .grace_period(0)
-                .preconditions(same_pod);
-            self.pods_beside(pod)
-                .delete(&pod.name_any(), &at_once)
-                .await?;
+        if pod.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0) {
+            let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
+            let at_once = DeleteParams::default().grace_period(0).preconditions(same_pod);
+            self.pods_beside(pod).delete(&pod.name_any(), &at_once).await?;
         }
         Ok(())
     }

@@ -35,8 +35,7 @@ impl SimulatedNode {
     }
 
     pub fn allocatable(mut self, resource: &str, quantity: impl ToString) -> Self {
-        self.allocatable
-            .insert(resource.to_owned(), quantity.to_string());
+        self.allocatable.insert(resource.to_owned(), quantity.to_string());
         self
     }
 
@@ -69,11 +68,8 @@ impl SimulatedNode {
 }
 
 pub(super) fn readiness(ready: bool) -> Value {
-    let (status, reason) = if ready {
-        ("True", "KubeletReady")
-    } else {
-        ("False", "KubeletNotReady")
-    };
+    let (status, reason) =
+        if ready { ("True", "KubeletReady") } else { ("False", "KubeletNotReady") };
     let now = Time(Timestamp::now());
     json!({
         "type": "Ready",

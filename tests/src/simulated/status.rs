@@ -18,10 +18,7 @@ pub enum Ending {
 }
 
 pub fn has_ended(pod: &Pod) -> bool {
-    let phase = pod
-        .status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref());
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))
 }
 
@@ -30,13 +27,8 @@ pub fn start_time(pod: &Pod) -> Option<Timestamp> {
 }
 
 pub fn running(pod: &Pod, address: Ipv4Addr, now: Timestamp) -> Value {
-    let mut status = with_containers(
-        pod,
-        "Running",
-        json!({"running": {"startedAt": Time(now)}}),
-        now,
-        now,
-    );
+    let mut status =
+        with_containers(pod, "Running", json!({"running": {"startedAt": Time(now)}}), now, now);
     status["podIP"] = json!(address);
     status["podIPs"] = json!([{"ip": address}]);
     status
@@ -51,11 +43,7 @@ pub fn ended(pod: &Pod, ending: Ending, now: Timestamp) -> Value {
             json!({"terminated": {"exitCode": KILLED_BY_SIGKILL, "reason": "ContainerStatusUnknown"}})
         }
     };
-    let phase = if matches!(ending, Ending::Exited(0)) {
-        "Succeeded"
-    } else {
-        "Failed"
-    };
+    let phase = if matches!(ending, Ending::Exited(0)) { "Succeeded" } else { "Failed" };
     let mut status = with_containers(pod, phase, state, started, now);
     if matches!(ending, Ending::DeadlineExceeded) {
         status["reason"] = json!("DeadlineExceeded");
@@ -84,20 +72,12 @@ fn with_containers(
     now: Timestamp,
 ) -> Value {
     let completed = exited(0, started, started);
-    let init = pod
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.init_containers)
-        .flatten()
-        .map(|init| {
-            let is_sidecar = init.restart_policy.as_deref() == Some("Always");
-            container(init, if is_sidecar { &state } else { &completed })
-        });
-    let main = pod
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.containers)
-        .map(|main| container(main, &state));
+    let init = pod.spec.iter().flat_map(|spec| &spec.init_containers).flatten().map(|init| {
+        let is_sidecar = init.restart_policy.as_deref() == Some("Always");
+        container(init, if is_sidecar { &state } else { &completed })
+    });
+    let main =
+        pod.spec.iter().flat_map(|spec| &spec.containers).map(|main| container(main, &state));
     let ready = if phase == "Running" { "True" } else { "False" };
     json!({
         "phase": phase,

@@ -12,15 +12,13 @@ struct Fixture {
 impl Fixture {
     async fn new() -> Result<Self> {
         let plane = ControlPlane::start().await?;
-        let gpus = SimulatedNode::new("n2")
-            .allocatable("example.com/gpu", 2)
-            .taint("gpu", "yes", "NoSchedule");
+        let gpus = SimulatedNode::new("n2").allocatable("example.com/gpu", 2).taint(
+            "gpu",
+            "yes",
+            "NoSchedule",
+        );
         let nodes = SimulatedNodes::start(&plane, [SimulatedNode::new("n1"), gpus]).await?;
-        Ok(Self {
-            nodes,
-            pods: Api::default_namespaced(plane.client()),
-            _plane: plane,
-        })
+        Ok(Self { nodes, pods: Api::default_namespaced(plane.client()), _plane: plane })
     }
 
     async fn create(&self, name: &str, node: &str) -> Result<Pod> {
@@ -67,27 +65,14 @@ async fn pods_run_until_something_ends_them() -> Result<()> {
     assert!(lab.nodes.finish(&failing, 0).await.is_err());
 
     let deadline = Patch::Merge(json!({"spec": {"activeDeadlineSeconds": 2}}));
-    lab.pods
-        .patch("late", &PatchParams::default(), &deadline)
-        .await?;
+    lab.pods.patch("late", &PatchParams::default(), &deadline).await?;
     let late = lab.reaches("late", "Failed").await?;
-    assert_eq!(
-        (late.reason.as_deref(), exit_code(&late)),
-        (Some("DeadlineExceeded"), Some(143))
-    );
+    assert_eq!((late.reason.as_deref(), exit_code(&late)), (Some("DeadlineExceeded"), Some(143)));
 
     lab.pods.delete("deleted", &DeleteParams::default()).await?;
-    assert_eq!(
-        exit_code(&lab.reaches("deleted", "Failed").await?),
-        Some(143)
-    );
+    assert_eq!(exit_code(&lab.reaches("deleted", "Failed").await?), Some(143));
     wait_for("the kubelet to confirm the deletion", || async {
-        let grace = lab
-            .pods
-            .get("deleted")
-            .await?
-            .metadata
-            .deletion_grace_period_seconds;
+        let grace = lab.pods.get("deleted").await?.metadata.deletion_grace_period_seconds;
         Ok(grace.filter(|grace| *grace == 0))
     })
     .await?;
@@ -111,10 +96,7 @@ async fn a_frozen_node_leaves_its_pods_to_the_test() -> Result<()> {
     lab.nodes.thaw("n1");
     lab.reaches("held", "Running").await?;
     let refused = lab.reaches("refused", "Failed").await?;
-    assert_eq!(
-        (refused.reason.as_deref(), refused.container_statuses),
-        (Some("OutOfcpu"), None)
-    );
+    assert_eq!((refused.reason.as_deref(), refused.container_statuses), (Some("OutOfcpu"), None));
     Ok(())
 }
 
