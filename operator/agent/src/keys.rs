@@ -37,10 +37,8 @@ pub fn generate() -> Result<BTreeMap<String, String>, Error> {
     let mut peer = timeless(PEER_NAME);
     peer.subject_alt_names = vec![SanType::DnsName(PEER_NAME.try_into()?)];
     peer.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    peer.extended_key_usages = vec![
-        ExtendedKeyUsagePurpose::ClientAuth,
-        ExtendedKeyUsagePurpose::ServerAuth,
-    ];
+    peer.extended_key_usages =
+        vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
     let key = KeyPair::generate()?;
     let certificate = peer.signed_by(&key, &authority)?;
 

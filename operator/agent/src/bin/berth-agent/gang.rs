@@ -71,10 +71,7 @@ impl FromStr for Gang {
 impl Member {
     fn parse(line: &str) -> Option<Self> {
         let (address, slots) = line.split_once(char::is_whitespace)?;
-        Some(Self {
-            address: address.parse().ok()?,
-            slots: slots.trim_start().parse().ok()?,
-        })
+        Some(Self { address: address.parse().ok()?, slots: slots.trim_start().parse().ok()? })
     }
 }
 
@@ -87,10 +84,7 @@ mod tests {
         let gang: Gang = "10.0.0.9 2\n\nfd00::1  3".parse().unwrap();
         let show = |member: &Member| format!("{} x{}", member.address, member.slots);
         assert_eq!(show(&gang.leader()), "10.0.0.9 x2");
-        assert_eq!(
-            Vec::from_iter(gang.workers().iter().map(show)),
-            ["fd00::1 x3"]
-        );
+        assert_eq!(Vec::from_iter(gang.workers().iter().map(show)), ["fd00::1 x3"]);
     }
 
     #[test]

@@ -108,10 +108,8 @@ fn roll(absent: &[(IpAddr, String)]) -> String {
     for (address, cause) in named {
         by_cause.entry(cause).or_default().push(address.to_string());
     }
-    let mut parts: Vec<_> = by_cause
-        .iter()
-        .map(|(cause, hosts)| format!("{}: {cause}", hosts.join(", ")))
-        .collect();
+    let mut parts: Vec<_> =
+        by_cause.iter().map(|(cause, hosts)| format!("{}: {cause}", hosts.join(", "))).collect();
     if !others.is_empty() {
         parts.push(format!("and {} more", others.len()));
     }
@@ -138,15 +136,8 @@ mod tests {
 
     #[test]
     fn absent_workers_are_grouped_by_cause() {
-        let absent = [
-            absent(1, "refused"),
-            absent(2, "no reply"),
-            absent(3, "refused"),
-        ];
-        assert_eq!(
-            roll(&absent),
-            "10.0.0.2: no reply; 10.0.0.1, 10.0.0.3: refused"
-        );
+        let absent = [absent(1, "refused"), absent(2, "no reply"), absent(3, "refused")];
+        assert_eq!(roll(&absent), "10.0.0.2: no reply; 10.0.0.1, 10.0.0.3: refused");
     }
 
     #[test]

@@ -50,6 +50,10 @@ pub fn prepare(pod: &Pod, gang: &Gang, own_address: IpAddr) -> Result<Environmen
         environment.insert("HYDRA_IFACE", interface.clone().into());
         environment.insert("I_MPI_HYDRA_IFACE", interface.into());
     }
+    // Open MPI 4.1 crashes on colons in a host list that it has compressed.
+    if own_address.is_ipv6() {
+        environment.insert("OMPI_MCA_regx", "naive".into());
+    }
     // Open MPI needs these two for a uid with no passwd entry.
     environment.insert("HOME", pod.home.clone().into());
     environment.insert("SHELL", shell().into());
@@ -117,11 +121,7 @@ fn interface_of(address: IpAddr) -> Option<String> {
 
 /// Open MPI makes remote commands source `./.profile` if the shell is `sh`, so bash comes first.
 fn shell() -> &'static str {
-    if Path::new("/bin/bash").exists() {
-        "/bin/bash"
-    } else {
-        "/bin/sh"
-    }
+    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
 
 #[cfg(test)]

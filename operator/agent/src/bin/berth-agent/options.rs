@@ -90,10 +90,7 @@ pub struct Access {
 impl Access {
     /// The same settings for the stand-in, whose command line is mpirun's to write.
     pub fn variables(&self) -> [(&'static str, OsString); 2] {
-        [
-            (KEYS_VARIABLE, self.keys.clone().into()),
-            (PORT_VARIABLE, self.port.to_string().into()),
-        ]
+        [(KEYS_VARIABLE, self.keys.clone().into()), (PORT_VARIABLE, self.port.to_string().into())]
     }
 }
 

@@ -27,9 +27,7 @@ pub async fn call(options: StandIn) -> Result<u8> {
     let connection = connect(SocketAddr::new(host, options.access.port), &credentials)
         .await
         .with_context(|| format!("cannot reach {host}"))?;
-    relay(script, connection)
-        .await
-        .with_context(|| format!("lost the command on {host}"))
+    relay(script, connection).await.with_context(|| format!("lost the command on {host}"))
 }
 
 fn parse(words: &[OsString]) -> Result<(IpAddr, OsString)> {
@@ -127,15 +125,7 @@ mod tests {
 
     #[test]
     fn a_name_or_a_missing_command_is_refused() {
-        assert!(
-            parsed(&["node7", "true"])
-                .unwrap_err()
-                .contains("not an IP address")
-        );
-        assert!(
-            parsed(&["-x", "10.0.0.1"])
-                .unwrap_err()
-                .contains("a command")
-        );
+        assert!(parsed(&["node7", "true"]).unwrap_err().contains("not an IP address"));
+        assert!(parsed(&["-x", "10.0.0.1"]).unwrap_err().contains("a command"));
     }
 }

@@ -47,15 +47,8 @@ impl Shell {
         let (stdout, its_stdout) = io::pipe()?;
         let (stderr, its_stderr) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
-        command
-            .arg("-c")
-            .arg(script)
-            .envs(environment)
-            .process_group(0);
-        command
-            .stdin(its_stdin)
-            .stdout(its_stdout)
-            .stderr(its_stderr);
+        command.arg("-c").arg(script).envs(environment).process_group(0);
+        command.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);
         Ok(Self {
             stdin: pipe::Sender::from_owned_fd(stdin.into())?,
             stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
@@ -138,28 +131,15 @@ async fn send_output(
 }
 
 async fn apologise(connection: Connection, error: io::Error) {
-    let line = format!(
-        "{STAND_IN}: cannot run /bin/sh on {}: {error}\n",
-        connection.own_address
-    );
-    if connection
-        .sender
-        .send(&FromCommand::Stderr(line.into()))
-        .await
-        .is_ok()
-    {
+    let line = format!("{STAND_IN}: cannot run /bin/sh on {}: {error}\n", connection.own_address);
+    if connection.sender.send(&FromCommand::Stderr(line.into())).await.is_ok() {
         conclude(connection, UNREACHABLE).await;
     }
 }
 
 async fn conclude(mut connection: Connection, code: u8) {
     // Closing first, with input unread, would reset the connection and lose the last output.
-    if connection
-        .sender
-        .send(&FromCommand::Exited(code))
-        .await
-        .is_ok()
-    {
+    if connection.sender.send(&FromCommand::Exited(code)).await.is_ok() {
         connection.receiver.closed().await;
     }
 }

@@ -91,10 +91,7 @@ impl Receiver {
         match self.0.next().await {
             Some(Ok(frame)) => postcard::from_bytes(&frame).map_err(io::Error::other),
             Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
-            _ => Err(io::Error::new(
-                io::ErrorKind::UnexpectedEof,
-                "the other agent hung up",
-            )),
+            _ => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other agent hung up")),
         }
     }
 

@@ -29,10 +29,7 @@ impl Credentials {
         let chain = vec![read(folder, CERTIFICATE_FILE)?];
         let key: PrivateKeyDer = read(folder, PRIVATE_KEY_FILE)?;
 
-        #[expect(
-            deprecated,
-            reason = "ring is small, but has no post-quantum key exchange"
-        )]
+        #[expect(deprecated, reason = "ring is small, but has no post-quantum key exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let callers = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
         let mut server = ServerConfig::builder_with_provider(provider.clone())
@@ -46,10 +43,7 @@ impl Credentials {
             .with_root_certificates(roots)
             .with_client_auth_cert(chain, key)?;
 
-        Ok(Self {
-            acceptor: Arc::new(server).into(),
-            connector: Arc::new(client).into(),
-        })
+        Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
     }
 }
 

@@ -93,9 +93,7 @@ impl Children {
     }
 
     fn awaited(&self) -> MutexGuard<'_, Awaited> {
-        self.0
-            .lock()
-            .expect("nothing panics while holding this lock")
+        self.0.lock().expect("nothing panics while holding this lock")
     }
 }
 
@@ -110,9 +108,7 @@ impl Child {
     }
 
     pub async fn exit_code(self) -> u8 {
-        self.exit_code
-            .await
-            .expect("the reaper outlives every child")
+        self.exit_code.await.expect("the reaper outlives every child")
     }
 }
 

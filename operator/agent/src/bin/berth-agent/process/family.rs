@@ -17,9 +17,7 @@ pub struct Family {
 
 impl Family {
     pub fn led_by(leader: Pid) -> Self {
-        Self {
-            group: leader.as_raw_pid(),
-        }
+        Self { group: leader.as_raw_pid() }
     }
 
     /// Signals the group alone, as a terminal would. An MPI daemon tells its ranks itself.
@@ -37,11 +35,8 @@ impl Family {
         tokio::time::sleep(TIME_TO_CLEAN_UP).await;
 
         // A rank whose parent has died meanwhile is known only from the first snapshot.
-        let was_warned = |it: &Process| {
-            warned
-                .get(&it.pid)
-                .is_some_and(|old| old.start_time == it.start_time)
-        };
+        let was_warned =
+            |it: &Process| warned.get(&it.pid).is_some_and(|old| old.start_time == it.start_time);
         let after = Tree::read();
         let survivors = after.branches(|it| it.group == self.group || was_warned(it));
         survivors.values().for_each(|it| it.signal(Signal::KILL));

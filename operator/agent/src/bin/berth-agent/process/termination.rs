@@ -26,9 +26,7 @@ const LAUNCHERS: &[&str] = &[
     STAND_IN,
 ];
 
-const SHELLS: &[&str] = &[
-    "sh", "ash", "bash", "busybox", "csh", "dash", "ksh", "tcsh", "zsh",
-];
+const SHELLS: &[&str] = &["sh", "ash", "bash", "busybox", "csh", "dash", "ksh", "tcsh", "zsh"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duty {
@@ -88,10 +86,7 @@ mod tests {
 
     #[test]
     fn a_script_is_told_before_its_program() {
-        assert_eq!(
-            told(Duty::RunsCommand, &["job.sh", "solver"]),
-            ["job.sh", "solver"]
-        );
+        assert_eq!(told(Duty::RunsCommand, &["job.sh", "solver"]), ["job.sh", "solver"]);
     }
 
     #[test]
@@ -100,10 +95,7 @@ mod tests {
             let lineage = ["job.sh", launcher, "solver"];
             assert_eq!(told(Duty::RunsCommand, &lineage), ["job.sh", "solver"]);
         }
-        assert_eq!(
-            told(Duty::HostsRanks, &["sh", "orted", "solver"]),
-            ["solver"]
-        );
+        assert_eq!(told(Duty::HostsRanks, &["sh", "orted", "solver"]), ["solver"]);
     }
 
     #[test]

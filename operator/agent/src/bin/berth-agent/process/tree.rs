@@ -94,11 +94,7 @@ mod tests {
     #[test]
     fn only_descendants_are_listed_and_parents_come_first() {
         let table = [(1, 0), (5, 40), (10, 1), (11, 1), (12, 11), (40, 10)];
-        let processes = table.map(|(pid, parent)| Process {
-            pid,
-            parent,
-            ..Process::default()
-        });
+        let processes = table.map(|(pid, parent)| Process { pid, parent, ..Process::default() });
         let tree = Tree::below(10, processes);
         assert_eq!(Vec::from_iter(tree.iter().map(|it| it.pid)), [40, 5]);
     }

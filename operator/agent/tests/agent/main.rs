@@ -1,0 +1,9 @@
+//! Drives the real binary on loopback addresses, with no MPI and no root.
+
+mod access;
+mod gang;
+mod harness;
+mod install;
+mod launch;
+mod run;
+mod termination;
