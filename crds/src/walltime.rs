@@ -1,6 +1,6 @@
 //! Time limits, written as HPC users write them.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,10 @@ pub struct InvalidWalltime(String);
 impl Walltime {
     pub fn seconds(self) -> u32 {
         self.0
+    }
+
+    pub fn duration(self) -> Duration {
+        Duration::from_secs(self.0.into())
     }
 }
 

@@ -27,6 +27,7 @@ enableServiceLinks: false
 image: {{ include "berth.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 env:
+  - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
   - {name: BERTH_LOG, value: {{ .Values.log.level | quote }}}
   - {name: BERTH_LOG_FORMAT, value: {{ .Values.log.format }}}
 resources: {{ toJson .Values.resources }}

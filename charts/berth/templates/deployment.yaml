@@ -26,7 +26,7 @@ spec:
           {{- include "berth.container" . | nindent 10 }}
           args:
             - operator
-            - --listen=[::]:8080
+            - --listen=$(POD_IP):8080
             - --namespace={{ .Release.Namespace }}
             - --agent-image={{ include "berth.image" . }}
             - --create-default-queue={{ .Values.createDefaultQueue }}

@@ -1,0 +1,27 @@
+//! Berth's operator. Data flows one way:
+//!
+//! 1. Watches feed the `index`, which holds the cluster as the `model` sees it.
+//! 2. `schedule` turns the index into the planner's snapshot, and its plan into a verdict a job.
+//! 3. `lifecycle` turns a job, its pods and its verdict into the next step.
+//! 4. The `executor` carries steps out, and decides nothing.
+//!
+//! The `engine` drives this loop for as long as the process holds the `lease`.
+
+mod admission;
+mod backoff;
+mod engine;
+mod executor;
+mod gang;
+mod health;
+mod hostlist;
+mod index;
+mod lease;
+mod lifecycle;
+mod model;
+mod operator;
+mod schedule;
+mod settings;
+mod setup;
+mod uninstall;
+
+pub use self::{operator::run, settings::Settings, uninstall::release_pods};

@@ -1,0 +1,66 @@
+//! `berth operator`.
+
+use anyhow::Result;
+use berth_controller::Settings;
+use berth_crds::Walltime;
+use clap::{ArgAction, Args};
+use kube::Config;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Args)]
+pub struct Options {
+    /// Where to serve /healthz and /readyz
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    listen: String,
+
+    /// The namespace of the leader's lease. All replicas must name the same one
+    /// [default: the current namespace]
+    #[arg(long, short)]
+    namespace: Option<String>,
+
+    /// Berth's own image, from which MPI and script pods copy the agent
+    #[arg(long, value_name = "IMAGE", default_value = concat!("berth:", env!("CARGO_PKG_VERSION")))]
+    agent_image: String,
+
+    /// On the first start of an install with no Queue, create one named "default"
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    create_default_queue: bool,
+
+    /// How long a placed gang may take to start, image pulls included
+    #[arg(long, value_name = "TIME", default_value = "15m")]
+    start_timeout: Walltime,
+
+    /// How long a node may be not ready before the jobs that run on it are requeued
+    #[arg(long, value_name = "TIME", default_value = "5m")]
+    node_timeout: Walltime,
+
+    /// How many lost nodes, evictions and failed starts a job survives
+    #[arg(long, value_name = "COUNT", default_value_t = 10)]
+    max_disruptions: u32,
+
+    /// How long a standby waits for a silent leader
+    #[arg(long, value_name = "TIME", default_value = "15s")]
+    lease_duration: Walltime,
+}
+
+impl Options {
+    pub async fn run(self, config: Config) -> Result<()> {
+        let settings = Settings {
+            listen: self.listen,
+            namespace: self.namespace.unwrap_or_else(|| config.default_namespace.clone()),
+            lease_duration: self.lease_duration.duration(),
+            create_default_queue: self.create_default_queue,
+            agent_image: self.agent_image,
+            start_timeout: self.start_timeout.duration(),
+            node_timeout: self.node_timeout.duration(),
+            max_disruptions: self.max_disruptions,
+        };
+        let shutdown = CancellationToken::new();
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (mut signal, shutdown) = (signal(kind)?, shutdown.clone());
+            tokio::spawn(async move { signal.recv().await.map(|()| shutdown.cancel()) });
+        }
+        berth_controller::run(config, settings, shutdown).await
+    }
+}

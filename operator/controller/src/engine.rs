@@ -1,0 +1,164 @@
+//! The leader's loop. One task owns all state, so nothing is locked and nothing races.
+//!
+//! Each turn takes in whatever has happened, plans if that could matter, and sends off the next
+//! step of each job that it touched. A job has one step under way at most.
+
+mod alarms;
+mod dispatch;
+mod observe;
+mod settle;
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use indexmap::IndexSet;
+use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
+use kube::Client;
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    alarms::{Alarm, Alarms},
+    settle::{Failure, Report},
+};
+use crate::{
+    Settings,
+    executor::Executor,
+    health::Readiness,
+    index::{Index, Watches},
+    lifecycle::Memory,
+    model::Key,
+    schedule::{Inputs, Scheduler, Verdict},
+};
+
+/// How long a shutdown waits for writes that are under way.
+const DRAIN: Duration = Duration::from_secs(5);
+
+pub struct Engine {
+    executor: Executor,
+    settings: Arc<Settings>,
+    index: Index,
+    scheduler: Scheduler,
+    memories: HashMap<Key, Memory>,
+    alarms: Alarms,
+    needs_plan: bool,
+    /// Jobs whose next step may have changed.
+    touched: IndexSet<Key>,
+    /// Jobs with a step under way.
+    busy: HashSet<Key>,
+    /// Jobs whose last step failed.
+    failing: HashMap<Key, Failure>,
+    tasks: JoinSet<Report>,
+    errands: Errands,
+}
+
+/// Writes that only inform. Few run at once, so that they never slow a start.
+#[derive(Default)]
+struct Errands {
+    under_way: usize,
+    /// Waiting jobs whose reason has changed.
+    explanations: VecDeque<Key>,
+    queued: HashSet<Key>,
+    events: VecDeque<Event>,
+}
+
+impl Engine {
+    pub fn new(executor: Executor, settings: Arc<Settings>) -> Self {
+        Self {
+            executor,
+            settings,
+            index: Index::default(),
+            scheduler: Scheduler::default(),
+            memories: HashMap::new(),
+            alarms: Alarms::default(),
+            needs_plan: true,
+            touched: IndexSet::new(),
+            busy: HashSet::new(),
+            failing: HashMap::new(),
+            tasks: JoinSet::new(),
+            errands: Errands::default(),
+        }
+    }
+
+    pub async fn run(mut self, client: &Client, ready: &Readiness, shutdown: &CancellationToken) {
+        // Begun only now, the watches show everything that earlier leaders wrote.
+        let mut watches = Watches::start(client);
+        loop {
+            tokio::select! {
+                () = shutdown.cancelled() => break,
+                Some(update) = watches.updates.recv() => self.observe(update),
+                Some(report) = self.tasks.join_next() => self.settle(report.expect("a step panicked")),
+                () = sleep(self.alarms.until_next(Timestamp::now())) => {}
+            }
+            // Bounded, so that a stream of changes cannot put planning off for ever.
+            for _ in 0..watches.updates.len() {
+                watches.updates.try_recv().into_iter().for_each(|update| self.observe(update));
+            }
+            while let Some(report) = self.tasks.try_join_next() {
+                self.settle(report.expect("a step panicked"));
+            }
+            self.turn();
+            ready.set(self.index.is_synced());
+        }
+        ready.set(false);
+        timeout(DRAIN, self.tasks.join_all()).await.ok();
+    }
+
+    fn turn(&mut self) {
+        while let Some(alarm) = self.alarms.pop_due(Timestamp::now()) {
+            match alarm {
+                Alarm::Plan => self.needs_plan = true,
+                Alarm::Job(key) => {
+                    self.needs_plan |= self.failing.contains_key(&key);
+                    self.touched.insert(key);
+                }
+            }
+        }
+        if !self.index.is_synced() {
+            return;
+        }
+        if std::mem::take(&mut self.needs_plan) {
+            self.plan();
+        }
+        for key in std::mem::take(&mut self.touched) {
+            self.advance(key, false);
+        }
+        self.run_errands();
+    }
+
+    fn plan(&mut self) {
+        let now = Timestamp::now();
+        let inputs =
+            Inputs { index: &self.index, memories: &self.memories, settings: &self.settings, now };
+        let outputs = self
+            .scheduler
+            .pass(inputs, |key| self.failing.get(key).is_some_and(|it| it.holds_back(now)));
+        self.alarms.set(Alarm::Plan, outputs.again_at);
+        for probe in outputs.probes {
+            self.spawn(|executor| async move {
+                Report::Probe(probe.ticket, executor.probe(probe).await)
+            });
+        }
+        for (key, verdict) in outputs.verdicts {
+            let known = &mut self.memories.entry(key.clone()).or_default().verdict;
+            if !matches!((&*known, &verdict), (Some(Verdict::Wait(a, b)), Verdict::Wait(c, d)) if (a, b) == (c, d))
+            {
+                *known = Some(verdict);
+                self.touched.insert(key);
+            }
+        }
+    }
+
+    fn spawn<F: Future<Output = Report> + Send + 'static>(
+        &mut self,
+        task: impl FnOnce(Executor) -> F,
+    ) {
+        self.tasks.spawn(task(self.executor.clone()));
+    }
+}

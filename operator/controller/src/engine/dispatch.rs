@@ -1,0 +1,64 @@
+//! Hands each job's next step to the executor.
+
+use berth_crds::Phase;
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Alarm, Engine, Report};
+use crate::{
+    lifecycle::{Next, Situation, Step},
+    model::Key,
+};
+
+const ERRANDS_AT_ONCE: usize = 4;
+
+impl Engine {
+    pub(super) fn advance(&mut self, key: Key, is_errand: bool) {
+        let now = Timestamp::now();
+        if self.busy.contains(&key) || self.failing.get(&key).is_some_and(|it| now < it.retry_at) {
+            return;
+        }
+        let phase = self.index.jobs.get(&key).and_then(|job| Some(job.status.as_ref()?.phase));
+        let memory = self.memories.entry(key.clone()).or_default();
+        match (Situation { index: &self.index, memory, settings: &self.settings, now }).next(&key) {
+            Next::Idle(until) => {
+                self.failing.remove(&key);
+                if phase.is_none_or(Phase::is_final) {
+                    self.memories.remove(&key);
+                }
+                self.alarms.set(Alarm::Job(key), until);
+            }
+            Next::Do(Step::Record(_, status))
+                if !is_errand && [phase, Some(status.phase)] == [Some(Phase::Pending); 2] =>
+            {
+                if self.errands.queued.insert(key.clone()) {
+                    self.errands.explanations.push_back(key);
+                }
+            }
+            Next::Do(step) => {
+                self.busy.insert(key.clone());
+                self.errands.under_way += usize::from(is_errand);
+                self.spawn(|executor| async move {
+                    let outcome = executor.execute(&key.namespace, step).await;
+                    Report::Step { key, is_errand, outcome }
+                });
+            }
+        }
+    }
+
+    pub(super) fn run_errands(&mut self) {
+        while self.errands.under_way < ERRANDS_AT_ONCE {
+            if let Some(key) = self.errands.explanations.pop_front() {
+                self.errands.queued.remove(&key);
+                self.advance(key, true);
+            } else if let Some(event) = self.errands.events.pop_front() {
+                self.errands.under_way += 1;
+                self.spawn(|executor| async move {
+                    executor.publish(event).await;
+                    Report::Event
+                });
+            } else {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Puts a change into the index, and notes what it may affect.
+
+use berth_crds::Phase;
+
+use super::Engine;
+use crate::{
+    index::{Change, Update},
+    lifecycle::Memory,
+    model::{job::Job, node::Node, pod::Pod},
+    schedule::Verdict,
+};
+
+impl Engine {
+    pub(super) fn observe(&mut self, update: Update) {
+        match update {
+            Update::Job(change) => self.observe_job(change),
+            Update::Pod(change) => self.observe_pod(change),
+            Update::Node(change) => self.observe_node(change),
+            Update::Class(change) => {
+                self.index.classes.apply(change);
+                self.node_rules_changed();
+            }
+            Update::Queue(change) => {
+                self.index.queues.apply(change);
+                self.node_rules_changed();
+            }
+            Update::Quota(change) => {
+                self.index.quotas.apply(change);
+                self.needs_plan = true;
+            }
+            Update::LimitRange(change) => {
+                for delta in self.index.limit_ranges.apply(change) {
+                    self.scheduler.admissions.forget_namespace(&delta.key.namespace);
+                    self.needs_plan = true;
+                }
+            }
+        }
+    }
+
+    pub(super) fn observe_job(&mut self, change: Change<Job>) {
+        for delta in self.index.jobs.apply(change) {
+            let gist = |job: &Job| {
+                let status = job
+                    .status
+                    .as_ref()
+                    .map(|it| (it.phase, it.attempts, it.stopping_since.is_some()));
+                (job.generation, job.deletion, status)
+            };
+            if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
+                self.needs_plan = true;
+                let phase =
+                    delta.new.as_ref().and_then(|job| job.status.as_ref()).map(|it| it.phase);
+                if let Some(memory) = self.memories.get_mut(&delta.key) {
+                    // A verdict answers one version of a waiting job.
+                    match (memory.verdict.take(), phase.is_some_and(Phase::is_active)) {
+                        (Some(Verdict::Start(start)), true) => memory.profile = Some(start.profile),
+                        (_, true) => {}
+                        (_, false) => *memory = Memory::default(),
+                    }
+                }
+            }
+            // A step that met an older version can be tried again at once.
+            self.needs_plan |= self.failing.remove(&delta.key).is_some();
+            self.touched.insert(delta.key);
+        }
+    }
+
+    pub(super) fn observe_pod(&mut self, change: Change<Pod>) {
+        for delta in self.index.apply_pod(change) {
+            let (old, new) = (delta.old.as_deref(), delta.new.as_deref());
+            let hold = |pod| {
+                Pod::holding(pod).map(|held| (held, pod.deleted_by, pod.expired_by.is_some()))
+            };
+            self.needs_plan |= old.and_then(hold) != new.and_then(hold);
+            for member in old.into_iter().chain(new).filter_map(|pod| pod.membership.as_ref()) {
+                self.memories
+                    .entry(member.job.clone())
+                    .or_default()
+                    .seen
+                    .insert((member.attempt, member.index));
+                self.touched.insert(member.job.clone());
+            }
+        }
+    }
+
+    fn observe_node(&mut self, change: Change<Node>) {
+        for delta in self.index.nodes.apply(change).into_iter().filter(|it| it.old != it.new) {
+            self.needs_plan = true;
+            let (old, new) = (delta.old.as_deref(), delta.new.as_deref());
+            if old.map(|it| (&it.labels, &it.taints)) != new.map(|it| (&it.labels, &it.taints)) {
+                self.node_rules_changed();
+            }
+            if old.is_some_and(|old| Some(old.unready_since) != new.map(|it| it.unready_since)) {
+                self.touched.extend(self.index.jobs_on(&delta.key.id).cloned());
+            }
+        }
+    }
+
+    fn node_rules_changed(&mut self) {
+        self.scheduler.forget_nodes();
+        self.needs_plan = true;
+    }
+}

@@ -1,0 +1,168 @@
+//! Takes in what the executor did. Its writes enter the index at once, ahead of the watches, so
+//! that no step is decided on a state that Berth itself has already changed.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use tracing::{debug, warn};
+
+use super::{Alarm, Engine};
+use crate::{
+    admission::{Answer, Ticket},
+    backoff::Backoff,
+    executor::{Error, Outcome, PodResult},
+    index::Change,
+    lifecycle::{Ending, Situation, refusal},
+    model::{Key, job::Job, pod::Pod},
+};
+
+const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(15) };
+
+/// After this many failures in a row, a waiting job gives up the nodes that it was given.
+const PATIENCE: u32 = 6;
+
+/// Past this, the oldest events are dropped.
+const MAX_QUEUED_EVENTS: usize = 10_000;
+
+pub enum Report {
+    Step { key: Key, is_errand: bool, outcome: Outcome },
+    Probe(Ticket, Answer),
+    Event,
+}
+
+pub struct Failure {
+    count: u32,
+    pub retry_at: Timestamp,
+}
+
+impl Failure {
+    /// A job whose status cannot be written must not hold nodes that others could use.
+    pub fn holds_back(&self, now: Timestamp) -> bool {
+        self.count >= PATIENCE && now < self.retry_at
+    }
+}
+
+impl Engine {
+    pub(super) fn settle(&mut self, report: Report) {
+        match report {
+            Report::Event => self.errands.under_way -= 1,
+            Report::Probe(ticket, answer) => {
+                self.scheduler.admissions.record(ticket, answer, Timestamp::now());
+                self.needs_plan = true;
+            }
+            Report::Step { key, is_errand, outcome } => {
+                self.errands.under_way -= usize::from(is_errand);
+                self.busy.remove(&key);
+                match self.take_in(&key, outcome) {
+                    Ok(()) => drop(self.failing.remove(&key)),
+                    Err(error) => self.back_off(&key, &error),
+                }
+                self.touched.insert(key);
+            }
+        }
+    }
+
+    fn take_in(&mut self, key: &Key, outcome: Outcome) -> Result<(), Error> {
+        match outcome {
+            Outcome::Recorded(written) => {
+                let (job, event) = *written?;
+                self.errands.events.extend(event);
+                self.errands
+                    .events
+                    .drain(..self.errands.events.len().saturating_sub(MAX_QUEUED_EVENTS));
+                // The watch may already have reported its deletion.
+                if self.index.jobs.get(key).is_some() {
+                    self.observe_job(Change::<Job>::put(job));
+                }
+                Ok(())
+            }
+            Outcome::KeysCreated(result) => {
+                self.memories.entry(key.clone()).or_default().keys_created = result.is_ok();
+                result.or_else(|error| self.abandon_if_refused(key, error))
+            }
+            Outcome::PodsCreated(results) => self.take_in_created(key, results),
+            Outcome::PodsChanged(results) => {
+                let mut outcome = Ok(());
+                for (name, result) in results {
+                    let pod = Key::new(&key.namespace, &name);
+                    match result {
+                        Ok(Some(changed)) if self.index.pods.get(&pod).is_some() => {
+                            self.observe_pod(Change::put(changed))
+                        }
+                        Ok(_) => self.observe_pod(Change::Remove(pod)),
+                        Err(error) => outcome = Err(error),
+                    }
+                }
+                outcome
+            }
+        }
+    }
+
+    fn take_in_created(&mut self, key: &Key, results: Vec<PodResult>) -> Result<(), Error> {
+        let (mut created, mut outcome) = (Vec::new(), Ok(()));
+        for (name, result) in results {
+            match result {
+                Ok(pod) => {
+                    pod.into_iter().for_each(|pod| self.observe_created(key, Change::put(pod)));
+                    created.push(name);
+                }
+                Err(error) => outcome = self.abandon_if_refused(key, error).and(outcome),
+            }
+        }
+        let memory = self.memories.entry(key.clone()).or_default();
+        let situation = Situation {
+            index: &self.index,
+            memory,
+            settings: &self.settings,
+            now: Timestamp::now(),
+        };
+        let job = self.index.jobs.get(key).and_then(Job::live);
+        if let Some(ending) =
+            job.and_then(|job| situation.vet(job, created.iter().map(String::as_str).collect()))
+        {
+            self.abandon(key, ending);
+        }
+        outcome
+    }
+
+    /// Unless the watch got there first, as it may since have reported the pod's deletion too.
+    fn observe_created(&mut self, job: &Key, change: Change<Pod>) {
+        let Change::Put { view, .. } = &change else { return };
+        let seen = &self.memories.entry(job.clone()).or_default().seen;
+        if view.membership.as_ref().is_some_and(|it| !seen.contains(&(it.attempt, it.index))) {
+            self.observe_pod(change);
+        }
+    }
+
+    fn abandon_if_refused(&mut self, key: &Key, error: Error) -> Result<(), Error> {
+        let ending = refusal(&error).ok_or(error)?;
+        self.abandon(key, ending);
+        Ok(())
+    }
+
+    /// The dry run did not foresee this, so the next attempt starts with a new one.
+    fn abandon(&mut self, key: &Key, ending: Ending) {
+        self.memories.entry(key.clone()).or_default().refusal.get_or_insert(ending);
+        if let Some(job) = self.index.jobs.get(key) {
+            self.scheduler.admissions.forget(job.fingerprint);
+        }
+    }
+
+    fn back_off(&mut self, key: &Key, error: &Error) {
+        let (namespace, job) =
+            (&key.namespace, self.index.jobs.get(key).map_or(&key.id, |job| &job.name));
+        match error {
+            Error::Conflict => debug!(namespace, job, "a write lost a race"),
+            _ => warn!(namespace, job, %error, "a write failed and will be tried again"),
+        }
+        let count = self.failing.get(key).map_or(0, |failure| failure.count);
+        let retry_at = Timestamp::now() + RETRY.after(count);
+        self.failing.insert(key.clone(), Failure { count: count + 1, retry_at });
+        self.alarms.set(Alarm::Job(key.clone()), Some(retry_at));
+        if count + 1 >= PATIENCE {
+            self.memories.entry(key.clone()).or_default().verdict = None;
+            self.needs_plan = true;
+        }
+    }
+}

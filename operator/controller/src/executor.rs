@@ -1,0 +1,206 @@
+//! The API writes. The executor decides nothing: it does what a step says, and reports back.
+
+mod events;
+mod gate;
+mod probe;
+
+use berth_crds::{HpcJobStatus, labels};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::{
+    core::v1::{Pod, Secret},
+    events::v1::Event,
+};
+use kube::{
+    Api, Client,
+    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde_json::{Value, json};
+
+pub use self::gate::Error;
+use self::{events::announcement, gate::Gate};
+use crate::{
+    gang::GANG_ANNOTATION,
+    lease::Term,
+    lifecycle::{Chore, Step},
+    model::{
+        job::{Job, RawJob},
+        member::HALT_DEADLINE_SECONDS,
+    },
+};
+
+#[derive(Clone)]
+pub struct Executor {
+    client: Client,
+    gate: Gate,
+}
+
+/// The answer to a write to one pod: the pod as it is now, or `None` if it is gone.
+pub type PodResult = (String, Result<Option<Pod>, Error>);
+
+pub enum Outcome {
+    /// The job as it is now, and the event to publish about it.
+    Recorded(Result<Box<(RawJob, Option<Event>)>, Error>),
+    KeysCreated(Result<(), Error>),
+    PodsCreated(Vec<PodResult>),
+    PodsChanged(Vec<PodResult>),
+}
+
+impl Executor {
+    pub fn new(client: Client, term: Term) -> Self {
+        Self { client, gate: Gate::new(term) }
+    }
+
+    pub async fn execute(&self, namespace: &str, step: Step) -> Outcome {
+        match step {
+            Step::Record(job, status) => {
+                let written = self.write_status(&job, &status).await;
+                Outcome::Recorded(
+                    written.map(|written| Box::new((written, announcement(&job, &status)))),
+                )
+            }
+            Step::CreateKeys(metadata) => {
+                Outcome::KeysCreated(self.create_keys(namespace, *metadata).await)
+            }
+            Step::CreatePods(pods) => Outcome::PodsCreated(self.create_pods(namespace, pods).await),
+            Step::PublishGang { pod, gang } => {
+                Outcome::PodsChanged(vec![self.publish_gang(namespace, pod, gang).await])
+            }
+            Step::Tidy(chores) => Outcome::PodsChanged(self.tidy(namespace, chores).await),
+        }
+    }
+
+    fn api<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// Fails if the job has changed since it was seen. Keys go before the status that names them.
+    async fn write_status(&self, job: &Job, status: &HpcJobStatus) -> Result<RawJob, Error> {
+        let namespace = &job.key.namespace;
+        let keys = job.status.as_ref().and_then(|before| before.key_secret.as_ref());
+        if let Some(secret) = keys.filter(|_| status.key_secret.is_none()) {
+            let (secrets, now) = (self.api::<Secret>(namespace), DeleteParams::default());
+            unless_gone(self.gate.send(namespace, secrets.delete(secret, &now)).await)?;
+        }
+        let operations = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": job.resource_version},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let patch = Patch::<()>::Json(
+            serde_json::from_value(operations).expect("these are valid operations"),
+        );
+        let (jobs, params) = (self.api::<RawJob>(namespace), PatchParams::default());
+        self.gate.send(namespace, jobs.patch_status(&job.name, &params, &patch)).await
+    }
+
+    async fn create_keys(&self, namespace: &str, metadata: ObjectMeta) -> Result<(), Error> {
+        let keys = berth_agent::keys::generate().map_err(Error::transient)?;
+        let secret = Secret {
+            metadata,
+            string_data: Some(keys),
+            immutable: Some(true),
+            ..Default::default()
+        };
+        self.gate
+            .send(namespace, self.api(namespace).create(&PostParams::default(), &secret))
+            .await
+            .map(drop)
+    }
+
+    /// One write a pod, with its node already set. A pod that exists is read instead: an earlier
+    /// try, or a predecessor, may have made it.
+    async fn create_pods(&self, namespace: &str, pods: Vec<Pod>) -> Vec<PodResult> {
+        let api = &self.api::<Pod>(namespace);
+        let create = |pod: Pod| async move {
+            let name = pod.metadata.name.clone().unwrap_or_default();
+            let created =
+                match self.gate.send(namespace, api.create(&PostParams::default(), &pod)).await {
+                    Err(Error::Refused(status)) if status.is_already_exists() => {
+                        self.gate.send(namespace, api.get(&name)).await
+                    }
+                    created => created,
+                };
+            (name, created.map(Some))
+        };
+        concurrently(pods, create).await
+    }
+
+    async fn publish_gang(&self, namespace: &str, pod: String, gang: String) -> PodResult {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {GANG_ANNOTATION: gang}}}));
+        let patched = self.patch_pod(namespace, &pod, patch).await;
+        (pod, patched)
+    }
+
+    async fn tidy(&self, namespace: &str, chores: Vec<(String, Chore)>) -> Vec<PodResult> {
+        let tidy = |(pod, chore): (String, Chore)| async move {
+            let result = match chore {
+                Chore::Halt => self.halt(namespace, &pod).await,
+                Chore::Delete => self.delete_pod(namespace, &pod, None).await,
+                Chore::DeleteVersion(version) => {
+                    self.delete_pod(namespace, &pod, Some(version)).await
+                }
+                Chore::Release => self.patch_pod(namespace, &pod, remove_finalizer()).await,
+            };
+            (pod, result)
+        };
+        concurrently(chores, tidy).await
+    }
+
+    /// A policy or a scoped quota may refuse the deadline. The pod must stop all the same.
+    async fn halt(&self, namespace: &str, pod: &str) -> Result<Option<Pod>, Error> {
+        let patch = Patch::Merge(json!({"spec": {"activeDeadlineSeconds": HALT_DEADLINE_SECONDS}}));
+        match self.patch_pod(namespace, pod, patch).await {
+            Err(Error::Refused(_)) => self.delete_pod(namespace, pod, None).await,
+            halted => halted,
+        }
+    }
+
+    async fn patch_pod(
+        &self,
+        namespace: &str,
+        pod: &str,
+        patch: Patch<Value>,
+    ) -> Result<Option<Pod>, Error> {
+        unless_gone(
+            self.gate
+                .send(namespace, self.api(namespace).patch(pod, &PatchParams::default(), &patch))
+                .await,
+        )
+    }
+
+    async fn delete_pod(
+        &self,
+        namespace: &str,
+        pod: &str,
+        resource_version: Option<String>,
+    ) -> Result<Option<Pod>, Error> {
+        let params =
+            DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
+        let deleted = unless_gone(
+            self.gate.send(namespace, self.api::<Pod>(namespace).delete(pod, &params)).await,
+        )?;
+        // A pod that was removed at once is returned as it last was.
+        Ok(deleted
+            .and_then(|answer| answer.left())
+            .filter(|pod| pod.metadata.deletion_timestamp.is_some()))
+    }
+}
+
+pub fn remove_finalizer() -> Patch<Value> {
+    Patch::Strategic(
+        json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [labels::FINALIZER]}}),
+    )
+}
+
+fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::Refused(status)) if status.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+async fn concurrently<T, F: Future>(items: Vec<T>, write: impl FnMut(T) -> F) -> Vec<F::Output> {
+    stream::iter(items).map(write).buffer_unordered(gate::PER_NAMESPACE).collect().await
+}

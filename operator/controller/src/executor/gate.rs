@@ -1,0 +1,97 @@
+//! What every request passes: limits on how many are in flight, the lease, and a timeout.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
+};
+
+use kube::core::Status;
+use tokio::{sync::Semaphore, time::timeout};
+
+use crate::lease::Term;
+
+/// Enough to keep an API server busy.
+pub const PER_NAMESPACE: usize = 32;
+
+/// More than one namespace can take, so that its slow webhook leaves room for the others.
+const IN_ALL: usize = 4 * PER_NAMESPACE;
+
+/// An admission webhook may take 30 s.
+const TIMEOUT: Duration = Duration::from_secs(35);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The server did not do it, and would say the same again.
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    /// Someone else's write came first.
+    #[error("the object has changed")]
+    Conflict,
+    /// It may or may not have been done, and is worth trying again.
+    #[error("{0}")]
+    Transient(String),
+}
+
+impl Error {
+    pub fn transient(cause: impl ToString) -> Self {
+        Self::Transient(cause.to_string())
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.is_forbidden() && status.message.contains("exceeded quota"))
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.code == 422)
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => match status.code {
+                409 if !status.is_already_exists() => Self::Conflict,
+                401 | 408 | 429 | 500.. => Self::Transient(status.message),
+                _ => Self::Refused(status),
+            },
+            other => Self::transient(other),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Gate {
+    term: Term,
+    in_all: Arc<Semaphore>,
+    by_namespace: Arc<Mutex<HashMap<String, Weak<Semaphore>>>>,
+}
+
+impl Gate {
+    pub fn new(term: Term) -> Self {
+        Self { term, in_all: Arc::new(Semaphore::new(IN_ALL)), by_namespace: Arc::default() }
+    }
+
+    pub async fn send<T>(
+        &self,
+        namespace: &str,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        let lane = self.lane(namespace);
+        let _permits = (lane.acquire().await, self.in_all.acquire().await);
+        if !self.term.holds() {
+            return Err(Error::transient("the lease has run out"));
+        }
+        Ok(timeout(TIMEOUT, request).await.map_err(Error::transient)??)
+    }
+
+    fn lane(&self, namespace: &str) -> Arc<Semaphore> {
+        let mut lanes = self.by_namespace.lock().unwrap_or_else(PoisonError::into_inner);
+        lanes.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let lane = Arc::new(Semaphore::new(PER_NAMESPACE));
+            lanes.retain(|_, lane| lane.strong_count() > 0);
+            lanes.insert(namespace.into(), Arc::downgrade(&lane));
+            lane
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! How a job's tasks become pods.
+
+pub mod names;
+mod pod;
+
+use std::collections::BTreeMap;
+
+use berth_crds::{
+    HpcJobSpec,
+    hpc_job::NodeShare,
+    quantity::{self, ResourceList},
+};
+use k8s_openapi::api::core::v1::ResourceRequirements;
+
+pub use self::pod::{AGENT_CONTAINER, Blueprint, GANG_ANNOTATION, Identity};
+use crate::model::resource::named_amounts;
+
+/// One pod of a gang.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Member<'a> {
+    pub index: u32,
+    pub node: &'a str,
+    pub tasks: u32,
+    /// It asks for the job's `resourcesPerNode`.
+    pub first_on_node: bool,
+}
+
+impl Member<'_> {
+    /// The gang's smallest pod, on no node. Admission is asked about this one.
+    pub fn sample(spec: &HpcJobSpec) -> Self {
+        let on_last_node = spec.tasks_per_node.map_or(1, |each| (spec.tasks - 1) % each + 1);
+        let tasks = if spec.is_mpi() { on_last_node } else { 1 };
+        Self { index: 0, node: "", tasks, first_on_node: spec.is_mpi() }
+    }
+}
+
+pub fn members<'a>(spec: &HpcJobSpec, allocation: &'a [NodeShare]) -> Vec<Member<'a>> {
+    let mut members = Vec::new();
+    for share in allocation {
+        let (pods, tasks) = if spec.is_mpi() { (1, share.tasks) } else { (share.tasks, 1) };
+        for on_node in 0..pods {
+            let index = members.len() as u32;
+            members.push(Member { index, node: &share.node, tasks, first_on_node: on_node == 0 });
+        }
+    }
+    members
+}
+
+/// The millicores of one task.
+fn task_cpu(spec: &HpcJobSpec) -> u64 {
+    spec.resources.get("cpu").and_then(|cpu| quantity::amount("cpu", cpu)).unwrap_or(1000)
+}
+
+/// The resources of a `main` container. CPU has no limit unless the namespace demands one, as
+/// throttling one rank stalls all the others.
+pub fn requirements(
+    spec: &HpcJobSpec,
+    tasks: u32,
+    per_node: bool,
+    limit_cpu: bool,
+) -> ResourceRequirements {
+    let of_task = named_amounts(Some(&spec.resources))
+        .filter(|&(name, _)| name != "cpu")
+        .chain([("cpu", task_cpu(spec))]);
+    let of_tasks = of_task.map(|(name, each)| (name, each.saturating_mul(tasks.into())));
+    let mut totals = BTreeMap::<&str, u64>::new();
+    for (name, amount) in
+        of_tasks.chain(named_amounts(per_node.then_some(&spec.resources_per_node)))
+    {
+        let total = totals.entry(name).or_default();
+        *total = total.saturating_add(amount).min(quantity::MAX);
+    }
+    let requests: ResourceList = totals
+        .into_iter()
+        .map(|(name, total)| (name.into(), quantity::quantity(name, total)))
+        .collect();
+    let mut limits = requests.clone();
+    limits.retain(|name, _| limit_cpu || name != "cpu");
+    ResourceRequirements { requests: Some(requests), limits: Some(limits), claims: None }
+}

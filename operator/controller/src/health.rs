@@ -1,0 +1,38 @@
+//! `/healthz` and `/readyz`.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use tokio::net::TcpListener;
+
+/// A standby is ready while it can read the lease, and a leader once it has seen the whole cluster.
+#[derive(Clone, Default)]
+pub struct Readiness(Arc<AtomicBool>);
+
+impl Readiness {
+    pub fn set(&self, ready: bool) {
+        self.0.store(ready, Ordering::Relaxed);
+    }
+}
+
+pub async fn serve(address: &str) -> io::Result<Readiness> {
+    let listener = TcpListener::bind(address).await?;
+    let readiness = Readiness::default();
+    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
+    tokio::spawn(axum::serve(listener, routes.with_state(readiness.clone())).into_future());
+    Ok(readiness)
+}
+
+async fn ready(State(readiness): State<Readiness>) -> (StatusCode, &'static str) {
+    if readiness.0.load(Ordering::Relaxed) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+    }
+}

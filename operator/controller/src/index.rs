@@ -1,0 +1,122 @@
+//! The cluster as last seen.
+
+mod store;
+mod watch;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use berth_crds::{HpcJobSpec, QueueSpec};
+use berth_scheduler::Resources;
+use k8s_openapi::api::core::v1::Toleration;
+use kube::core::SelectorExt;
+
+use self::store::{Delta, Store};
+pub use self::{
+    store::Change,
+    watch::{Update, Watches},
+};
+use crate::model::{
+    Key,
+    job::Job,
+    member::Membership,
+    node::{Node, NodeClass},
+    pod::Pod,
+    policy::{LimitRange, ResourceQuota},
+};
+
+#[derive(Default)]
+pub struct Index {
+    pub jobs: Store<Job>,
+    pub pods: Store<Pod>,
+    pub nodes: Store<Node>,
+    pub classes: Store<NodeClass>,
+    pub queues: Store<QueueSpec>,
+    pub quotas: Store<ResourceQuota>,
+    pub limit_ranges: Store<LimitRange>,
+    /// Berth's own pods, by job and then by name.
+    gangs: HashMap<Key, BTreeMap<String, Arc<Pod>>>,
+}
+
+impl Index {
+    pub fn is_synced(&self) -> bool {
+        self.jobs.is_synced()
+            && self.pods.is_synced()
+            && self.nodes.is_synced()
+            && self.classes.is_synced()
+            && self.queues.is_synced()
+            && self.quotas.is_synced()
+            && self.limit_ranges.is_synced()
+    }
+
+    pub fn apply_pod(&mut self, change: Change<Pod>) -> Vec<Delta<Pod>> {
+        let deltas = self.pods.apply(change);
+        let job = |pod: &Arc<Pod>| pod.membership.as_ref().map(|it| it.job.clone());
+        for Delta { key, old, new } in &deltas {
+            if let Some(job) = old.as_ref().and_then(job)
+                && let Some(gang) = self.gangs.get_mut(&job)
+                && gang.remove(&key.id).is_some()
+                && gang.is_empty()
+            {
+                self.gangs.remove(&job);
+            }
+            if let Some((job, pod)) = new.as_ref().and_then(job).zip(new.clone()) {
+                self.gangs.entry(job).or_default().insert(key.id.clone(), pod);
+            }
+        }
+        deltas
+    }
+
+    /// The pods of all of a job's attempts.
+    pub fn pods_of(&self, job: &Key) -> impl Iterator<Item = (&Pod, &Membership)> {
+        let pods = self.gangs.get(job).into_iter().flat_map(BTreeMap::values);
+        pods.filter_map(|pod| Some((&**pod, pod.membership.as_deref()?)))
+    }
+
+    pub fn pod_of(&self, job: &Key, name: &str) -> Option<(&Pod, &Membership)> {
+        let pod = self.gangs.get(job)?.get(name)?;
+        Some((pod, pod.membership.as_deref()?))
+    }
+
+    /// The jobs with a pod on a node.
+    pub fn jobs_on(&self, node: &str) -> impl Iterator<Item = &Key> {
+        let is_there = move |pod: &Arc<Pod>| pod.holding().is_some_and(|(held, _)| held == node);
+        self.gangs.iter().filter(move |(_, pods)| pods.values().any(is_there)).map(|(job, _)| job)
+    }
+
+    pub fn is_overfull(&self, node: &str) -> bool {
+        let there =
+            self.pods.values().filter_map(|pod| pod.holding()).filter(|&(held, _)| held == node);
+        let used: Resources = there.flat_map(|(_, requests)| requests.iter()).collect();
+        self.nodes
+            .named(node)
+            .is_none_or(|node| used.iter().any(|(id, amount)| amount > node.capacity(id)))
+    }
+
+    /// Whether the namespace refuses, or would spoil, a container that has no CPU limit.
+    pub fn needs_cpu_limit(&self, namespace: &str) -> bool {
+        self.quotas.in_namespace(namespace).any(|(_, quota)| quota.needs_cpu_limit())
+            || self.limit_ranges.in_namespace(namespace).any(|(_, range)| range.needs_cpu_limit)
+    }
+
+    /// Whether a node is in one of some classes. An empty list stands for every node.
+    pub fn in_any_class(&self, node: &Node, names: &[String]) -> bool {
+        let mut classes = names.iter().filter_map(|name| self.classes.named(name));
+        names.is_empty() || classes.any(|class| class.selector.matches(&node.labels))
+    }
+
+    /// The tolerations that a job gets on a node, from those of its classes that the job may use.
+    pub fn granted_tolerations(&self, job: &HpcJobSpec, node: &Node) -> Vec<&Toleration> {
+        let of_queue = self.queues.named(&job.queue).map_or(&[][..], |queue| &queue.node_classes);
+        let may_use = |name| {
+            of_queue.is_empty() || of_queue.contains(name) || job.node_classes().contains(name)
+        };
+        let classes = self
+            .classes
+            .in_namespace("")
+            .filter(|(key, class)| may_use(&key.id) && class.selector.matches(&node.labels));
+        classes.flat_map(|(_, class)| &class.tolerations).collect()
+    }
+}

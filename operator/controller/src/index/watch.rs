@@ -1,0 +1,71 @@
+//! The watches that feed the index.
+
+use berth_crds::QueueSpec;
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    runtime::{WatchStreamExt, watcher},
+};
+use tokio::{sync::mpsc, task::JoinSet};
+use tracing::warn;
+
+use super::Change;
+use crate::model::{
+    View,
+    job::Job,
+    node::{Node, NodeClass},
+    pod::Pod,
+    policy::{LimitRange, ResourceQuota},
+};
+
+pub enum Update {
+    Job(Change<Job>),
+    Pod(Change<Pod>),
+    Node(Change<Node>),
+    Class(Change<NodeClass>),
+    Queue(Change<QueueSpec>),
+    Quota(Change<ResourceQuota>),
+    LimitRange(Change<LimitRange>),
+}
+
+/// Each watch parses on a task of its own. All stop when this is dropped.
+pub struct Watches {
+    pub updates: mpsc::Receiver<Update>,
+    _tasks: JoinSet<()>,
+}
+
+impl Watches {
+    pub fn start(client: &Client) -> Self {
+        let (sender, updates) = mpsc::channel(4096);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Job));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Pod));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Node));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Class));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Queue));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Quota));
+        tasks.spawn(watch(client.clone(), sender, Update::LimitRange));
+        Self { updates, _tasks: tasks }
+    }
+}
+
+async fn watch<V: View>(
+    client: Client,
+    updates: mpsc::Sender<Update>,
+    wrap: fn(Change<V>) -> Update,
+) {
+    let api = Api::<V::Object>::all(client);
+    let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(event) => {
+                if updates.send(wrap(Change::from_watch(event))).await.is_err() {
+                    return;
+                }
+            }
+            Err(error) => {
+                warn!(kind = %V::Object::kind(&()), %error, "a watch failed and will resume")
+            }
+        }
+    }
+}

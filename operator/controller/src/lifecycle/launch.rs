@@ -1,0 +1,79 @@
+//! Turning a recorded placement into pods.
+
+use std::collections::HashSet;
+
+use berth_crds::Reason;
+
+use super::{Attempt, BATCH, Ending, Situation, Step, attempt::about};
+use crate::{
+    executor::Error,
+    gang::{Blueprint, Identity},
+    model::job::LiveJob,
+};
+
+impl Situation<'_> {
+    /// What is still to be made for an attempt to run.
+    pub(super) fn launch(self, attempt: &Attempt) -> Option<Step> {
+        let job = attempt.job;
+        // Pods come after the keys, so any pod shows that a predecessor made them.
+        let has_keys = self.memory.keys_created || attempt.present().next().is_some();
+        if let Some(secret) = job.status.key_secret.clone().filter(|_| !has_keys) {
+            return Some(Step::CreateKeys(Box::new(Identity::of(job).metadata(secret))));
+        }
+
+        let limit_cpu = self.index.needs_cpu_limit(&job.job.key.namespace);
+        let blueprint = Blueprint::new(job, limit_cpu, self.settings);
+        let pods = attempt.missing().take(BATCH).map(|member| {
+            let node = self.index.nodes.named(member.node);
+            let tolerations = node.map(|node| self.index.granted_tolerations(job.spec, node));
+            blueprint.pod(member, &tolerations.unwrap_or_default(), self.now)
+        });
+        let pods: Vec<_> = pods.collect();
+        if !pods.is_empty() {
+            return Some(Step::CreatePods(pods));
+        }
+
+        let (_, leader, _) =
+            attempt.present().next().filter(|(.., it)| job.spec.is_mpi() && !it.knows_gang)?;
+        let lines = attempt
+            .present()
+            .map(|(member, _, it)| Some(format!("{} {}\n", it.address.as_ref()?, member.tasks)));
+        Some(Step::PublishGang { pod: leader.key.id.clone(), gang: lines.collect::<Option<_>>()? })
+    }
+
+    /// Compares pods that the server has just returned with what was planned.
+    pub fn vet(self, job: LiveJob, mut created: HashSet<&str>) -> Option<Ending> {
+        let attempt = Attempt::new(job, self.index);
+        for (member, pod, _) in
+            attempt.present().filter(|(_, pod, _)| created.remove(pod.key.id.as_str()))
+        {
+            let planned = self.memory.profile.as_ref().map(|profile| profile.requests(member));
+            let has_grown = planned.is_some_and(|planned| !pod.requests.fits_in(&planned));
+            let problem = if pod.node.as_deref() != Some(member.node) {
+                "was moved elsewhere by admission"
+            } else if has_grown && self.index.is_overfull(member.node) {
+                "was made too large for it by admission"
+            } else {
+                continue;
+            };
+            return Some(Ending::new(Reason::StartFailed, about(member, pod, problem)));
+        }
+        let stranger = created.into_iter().next()?;
+        Some(Ending::new(
+            Reason::StartFailed,
+            format!("Pod {stranger} is not the one that Berth made."),
+        ))
+    }
+}
+
+/// How an attempt ends when the server will not create a part of it.
+pub fn refusal(error: &Error) -> Option<Ending> {
+    match error {
+        Error::Conflict | Error::Transient(_) => None,
+        _ if error.is_over_quota() => {
+            Some(Ending::new(Reason::Quota, format!("Over quota: {error}.")))
+        }
+        _ if error.is_invalid() => Some(Ending::invalid(&error.to_string())),
+        _ => Some(Ending::new(Reason::StartFailed, format!("The API server refused: {error}."))),
+    }
+}

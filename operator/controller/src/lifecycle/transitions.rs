@@ -1,0 +1,167 @@
+//! The changes that a job's status can go through.
+
+use std::time::Duration;
+
+use berth_crds::{HpcJobSpec, HpcJobStatus, Phase, Reason};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+
+use super::{Attempt, Ending, Situation};
+use crate::{
+    backoff::Backoff,
+    gang::names,
+    hostlist,
+    model::job::LiveJob,
+    schedule::{Start, count},
+};
+
+const REQUEUE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(5) };
+
+/// The longest host list to show. `status.allocation` has every node.
+const MAX_HOST_LIST: usize = 256;
+
+/// What an attempt's end is counted against.
+#[derive(PartialEq)]
+enum Budget {
+    Retries,
+    Disruptions,
+}
+
+fn budget(reason: Option<Reason>) -> Option<Budget> {
+    match reason? {
+        Reason::Error | Reason::OutOfMemory => Some(Budget::Retries),
+        Reason::NodeLost | Reason::PodLost | Reason::PodRejected | Reason::StartFailed => {
+            Some(Budget::Disruptions)
+        }
+        _ => None,
+    }
+}
+
+/// A status holds whole seconds. Rounding up never cuts a walltime or a delay short.
+fn rounded_up(time: Timestamp) -> Time {
+    let seconds = time.as_second() + i64::from(time.subsec_nanosecond() > 0);
+    Time(Timestamp::from_second(seconds).unwrap_or(time))
+}
+
+pub fn wait(status: &HpcJobStatus, reason: Reason, message: String) -> HpcJobStatus {
+    HpcJobStatus { reason: Some(reason), message, ..status.clone() }
+}
+
+/// The status of an attempt that goes on.
+pub fn progress(attempt: &Attempt) -> HpcJobStatus {
+    let mut status = attempt.job.status.clone();
+    if attempt.all_started() {
+        status.phase = Phase::Running;
+    }
+    let obstacle = attempt.obstacle().filter(|_| status.phase == Phase::Starting);
+    status.message = obstacle.map_or_else(|| summary(&status), |(_, message)| message);
+
+    // Noting these lets their pods go, or a drain would wait for the job's slowest task.
+    if status.phase == Phase::Running && !attempt.job.spec.is_mpi() {
+        let deleted =
+            attempt.present().filter(|(_, pod, _)| pod.finished && pod.deleted_by.is_some());
+        let succeeded = deleted.filter(|(.., it)| it.exit().is_some_and(|exit| exit.code == 0));
+        status.retired_tasks.extend(succeeded.map(|(member, ..)| member.index));
+        status.retired_tasks.sort_unstable();
+    }
+    status
+}
+
+fn summary(status: &HpcJobStatus) -> String {
+    let tasks = count(status.allocation.iter().map(|share| share.tasks as usize).sum(), "task");
+    format!("{} {tasks} on {}.", status.phase, count(status.allocation.len(), "node"))
+}
+
+impl Situation<'_> {
+    pub(super) fn start(
+        self,
+        LiveJob { job, spec, status }: LiveJob,
+        start: &Start,
+    ) -> HpcJobStatus {
+        let attempts = status.attempts + 1;
+        let mut nodes =
+            hostlist::compress(start.allocation.iter().map(|share| share.node.as_str()));
+        if nodes.len() > MAX_HOST_LIST {
+            nodes.replace_range(MAX_HOST_LIST.., "...");
+        }
+        let mut status = HpcJobStatus {
+            phase: Phase::Starting,
+            reason: None,
+            nodes: Some(nodes),
+            allocation: start.allocation.clone(),
+            attempts,
+            key_secret: spec.is_mpi().then(|| names::key_secret(&job.name, &job.key.id, attempts)),
+            started_at: Some(Time(self.now)),
+            deadline: start.walltime.map(|walltime| rounded_up(self.now + walltime.duration())),
+            not_before: None,
+            exit_code: None,
+            ..status.clone()
+        };
+        status.message = summary(&status);
+        status
+    }
+
+    pub(super) fn end_waiting(
+        self,
+        status: &HpcJobStatus,
+        phase: Phase,
+        ending: &Ending,
+    ) -> HpcJobStatus {
+        let explained = wait(status, ending.reason, ending.message.clone());
+        HpcJobStatus { phase, not_before: None, finished_at: Some(Time(self.now)), ..explained }
+    }
+
+    /// Records why an attempt is over. Its phase changes once its pods have stopped.
+    pub(super) fn stop(self, status: &HpcJobStatus, ending: &Ending) -> HpcJobStatus {
+        let mut status = wait(status, ending.reason, ending.message.clone());
+        status.exit_code = ending.exit_code;
+        status.stopping_since.get_or_insert(rounded_up(self.now));
+        if let Some(node) = ending.node.as_ref().filter(|node| !status.avoided_nodes.contains(node))
+        {
+            status.avoided_nodes.push(node.clone());
+        }
+        status
+    }
+
+    /// The phase that follows an attempt that is stopping.
+    pub(super) fn sequel(self, spec: &HpcJobSpec, status: &HpcJobStatus) -> Phase {
+        match (status.reason, budget(status.reason)) {
+            (Some(Reason::Completed), _) => Phase::Succeeded,
+            (Some(Reason::Cancelled), _) => Phase::Cancelled,
+            (Some(Reason::Suspended | Reason::Quota), _) => Phase::Pending,
+            (_, Some(Budget::Retries)) if status.failures < spec.retries => Phase::Pending,
+            (_, Some(Budget::Disruptions))
+                if status.disruptions < self.settings.max_disruptions =>
+            {
+                Phase::Pending
+            }
+            _ => Phase::Failed,
+        }
+    }
+
+    /// Leaves an attempt whose pods have stopped, or will not be heard from.
+    pub(super) fn close(self, attempt: &Attempt, mut status: HpcJobStatus) -> HpcJobStatus {
+        status.phase = self.sequel(attempt.job.spec, &status);
+        status.stopping_since = None;
+        status.key_secret = None;
+        status.retired_tasks.clear();
+        let budget = budget(status.reason);
+        status.failures += u32::from(budget == Some(Budget::Retries));
+        status.disruptions += u32::from(budget == Some(Budget::Disruptions));
+
+        if status.phase == Phase::Pending {
+            if status.reason != Some(Reason::Suspended) {
+                status.message += " It will be tried again.";
+                status.not_before = Some(rounded_up(self.now + REQUEUE.after(status.attempts - 1)));
+            }
+            return HpcJobStatus { nodes: None, allocation: Vec::new(), deadline: None, ..status };
+        }
+        if budget == Some(Budget::Disruptions) {
+            status.message +=
+                &format!(" Gave up after {}.", count(status.disruptions as usize, "disruption"));
+        } else if status.exit_code.is_none() {
+            let codes = attempt.deciders().filter_map(|member| member?.exit_code);
+            status.exit_code = codes.min_by_key(|&code| code == 0);
+        }
+        HpcJobStatus { finished_at: Some(Time(self.now)), ..status }
+    }
+}

@@ -1,0 +1,120 @@
+//! HpcJobs.
+
+use std::sync::Arc;
+
+use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, quantity};
+use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
+use kube::{Resource, api::ObjectMeta};
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Key, View};
+
+/// An HpcJob not yet parsed, so that one that cannot be read stalls no watch.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = HpcJob)]
+pub struct RawJob {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Value,
+}
+
+/// Jobs with the same namespace and spec have the same fingerprint, and share a dry run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fingerprint([u8; 32]);
+
+#[derive(Debug)]
+pub struct Job {
+    pub key: Key,
+    pub name: String,
+    pub resource_version: String,
+    pub generation: Option<i64>,
+    /// Its place in the queue. Creation times are whole seconds; the first version seen breaks ties.
+    pub arrival: (Timestamp, u64),
+    pub deletion: Option<Deletion>,
+    pub fingerprint: Fingerprint,
+    /// Or why it cannot be used.
+    pub spec: Result<Arc<HpcJobSpec>, String>,
+    /// `None` if it cannot be read. Such a job and its pods are left as they are.
+    pub status: Option<HpcJobStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deletion {
+    WithPods,
+    /// `kubectl delete --cascade=orphan`.
+    LeavingPods,
+}
+
+impl View for Job {
+    type Object = RawJob;
+
+    fn key(meta: &ObjectMeta) -> Key {
+        Key::new(meta.namespace.as_deref().unwrap_or(""), meta.uid.as_deref().unwrap_or(""))
+    }
+
+    fn of(RawJob { metadata, spec, status }: RawJob) -> Option<Self> {
+        let key = Self::key(&metadata);
+        let name = metadata.name?;
+        let status = serde_json::from_value::<Option<HpcJobStatus>>(status)
+            .inspect_err(|error| tracing::warn!(key.namespace, name, %error, "ignoring a job with an unreadable status"));
+        let orphans = metadata.finalizers.iter().flatten().any(|finalizer| finalizer == "orphan");
+        let resource_version = metadata.resource_version?;
+        Some(Self {
+            fingerprint: Fingerprint(Sha256::digest(format!("{}{spec}", key.namespace)).into()),
+            key,
+            name,
+            generation: metadata.generation,
+            arrival: (metadata.creation_timestamp?.0, resource_version.parse().unwrap_or(0)),
+            resource_version,
+            deletion: metadata
+                .deletion_timestamp
+                .map(|_| if orphans { Deletion::LeavingPods } else { Deletion::WithPods }),
+            spec: read_spec(spec).map(Arc::new),
+            status: status.ok().map(Option::unwrap_or_default),
+        })
+    }
+
+    fn inherit(&mut self, previous: &Self) {
+        self.arrival = previous.arrival;
+    }
+}
+
+fn read_spec(spec: Value) -> Result<HpcJobSpec, String> {
+    let spec: HpcJobSpec = serde_json::from_value(spec).map_err(|error| error.to_string())?;
+    let mut quantities = spec.resources.iter().chain(&spec.resources_per_node);
+    match quantities.find(|(name, text)| quantity::amount(name, text).is_none()) {
+        Some((name, text)) => Err(format!("{:?} is not an amount of {name}", text.0)),
+        None => Ok(spec),
+    }
+}
+
+/// A job that can be read and is not being deleted.
+#[derive(Clone, Copy)]
+pub struct LiveJob<'a> {
+    pub job: &'a Arc<Job>,
+    pub spec: &'a Arc<HpcJobSpec>,
+    pub status: &'a HpcJobStatus,
+}
+
+impl Job {
+    pub fn live(self: &Arc<Self>) -> Option<LiveJob<'_>> {
+        let live =
+            LiveJob { job: self, spec: self.spec.as_ref().ok()?, status: self.status.as_ref()? };
+        self.deletion.is_none().then_some(live)
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(HpcJob::api_version(&()).into()),
+            kind: Some(HpcJob::kind(&()).into()),
+            namespace: Some(self.key.namespace.clone()),
+            name: Some(self.name.clone()),
+            uid: Some(self.key.id.clone()),
+            ..Default::default()
+        }
+    }
+}

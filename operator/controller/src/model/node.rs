@@ -1,0 +1,105 @@
+//! Nodes, and the classes and queues that group them.
+
+use std::collections::BTreeMap;
+
+use berth_crds::QueueSpec;
+use berth_scheduler::{ResourceId, Resources};
+use k8s_openapi::{
+    api::core::v1::{self as core, Taint, Toleration},
+    jiff::Timestamp,
+};
+use kube::core::{DeserializeGuard, Selector};
+use tracing::warn;
+
+use super::{Key, View, resource};
+
+/// Kubernetes sets these taints while a node is cordoned, unreachable or under pressure.
+const CONDITION_TAINTS: &str = "node.kubernetes.io/";
+
+#[derive(Debug, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    /// The taints that keep pods off, apart from those that mean the node is down.
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// Ready, not cordoned and not under pressure.
+    pub up: bool,
+    pub unready_since: Option<Timestamp>,
+}
+
+impl View for Node {
+    type Object = core::Node;
+
+    fn of(node: core::Node) -> Option<Self> {
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+        let unready_since = match ready {
+            Some(ready) if ready.status == "True" => None,
+            _ => Some(
+                ready
+                    .and_then(|it| it.last_transition_time.as_ref())
+                    .map_or_else(Timestamp::now, |it| it.0),
+            ),
+        };
+        let binding =
+            spec.taints.into_iter().flatten().filter(|it| it.effect != "PreferNoSchedule");
+        let (conditions, taints): (Vec<_>, _) =
+            binding.partition(|it| it.key.starts_with(CONDITION_TAINTS));
+        Some(Self {
+            name: node.metadata.name?,
+            labels: node.metadata.labels.unwrap_or_default(),
+            taints,
+            allocatable: resource::amounts(status.allocatable.as_ref()),
+            up: unready_since.is_none()
+                && conditions.is_empty()
+                && spec.unschedulable != Some(true)
+                && node.metadata.deletion_timestamp.is_none(),
+            unready_since,
+        })
+    }
+
+    /// Going from False to Unknown is not a fresh start.
+    fn inherit(&mut self, previous: &Self) {
+        self.unready_since =
+            self.unready_since.map(|since| previous.unready_since.unwrap_or(since));
+    }
+}
+
+impl Node {
+    pub fn capacity(&self, id: ResourceId) -> u64 {
+        if resource::is_port(id) { 1 } else { self.allocatable.get(id) }
+    }
+}
+
+#[derive(Debug)]
+pub struct NodeClass {
+    pub selector: Selector,
+    pub tolerations: Vec<Toleration>,
+}
+
+impl View for NodeClass {
+    type Object = DeserializeGuard<berth_crds::NodeClass>;
+
+    fn of(class: Self::Object) -> Option<Self> {
+        let spec = readable(class)?.spec;
+        let selector = spec.node_selector.unwrap_or_default().try_into().ok()?;
+        Some(Self { selector, tolerations: spec.tolerations })
+    }
+}
+
+impl View for QueueSpec {
+    type Object = DeserializeGuard<berth_crds::Queue>;
+
+    fn of(queue: Self::Object) -> Option<Self> {
+        Some(readable(queue)?.spec)
+    }
+}
+
+fn readable<K: kube::Resource<DynamicType = ()>>(object: DeserializeGuard<K>) -> Option<K> {
+    let report = |invalid: &kube::core::error_boundary::InvalidObject| {
+        let Key { id: name, .. } = Key::by_name(&invalid.metadata);
+        warn!(kind = %K::kind(&()), name, error = invalid.error, "ignoring an unreadable object");
+    };
+    object.0.inspect_err(report).ok()
+}

@@ -1,0 +1,73 @@
+//! Any pod, as something that holds part of a node.
+
+use std::time::Duration;
+
+use berth_scheduler::Resources;
+use k8s_openapi::{
+    api::core::v1::{self as core, PodSpec},
+    jiff::Timestamp,
+};
+
+use super::{Key, View, member::Membership, usage::Counter};
+
+#[derive(Debug)]
+pub struct Pod {
+    pub key: Key,
+    pub resource_version: String,
+    /// Where it is bound, or where kube-scheduler is preempting to make room for it.
+    pub node: Option<String>,
+    pub requests: Resources,
+    /// Succeeded or Failed: nothing of it runs, and it holds nothing.
+    pub finished: bool,
+    /// If it is being deleted, when its grace period ends.
+    pub deleted_by: Option<Timestamp>,
+    /// If it has a deadline, when the grace period after that ends.
+    pub expired_by: Option<Timestamp>,
+    pub grace: Duration,
+    /// Set if Berth made it.
+    pub membership: Option<Box<Membership>>,
+}
+
+impl View for Pod {
+    type Object = core::Pod;
+
+    fn of(pod: core::Pod) -> Option<Self> {
+        let core::Pod { metadata, spec, status } = pod;
+        let (spec, status) = (spec?, status.unwrap_or_default());
+        let grace = Duration::from_secs(grace_seconds(&spec).into());
+        let started = status.start_time.as_ref().or(metadata.creation_timestamp.as_ref())?.0;
+        let lifetime =
+            spec.active_deadline_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
+        Some(Self {
+            key: Key::by_name(&metadata),
+            membership: Membership::of(&metadata, &spec, &status).map(Box::new),
+            requests: Counter::Node.pod(&spec, Some(&status)).peak(),
+            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            deleted_by: metadata.deletion_timestamp.map(|time| time.0),
+            expired_by: lifetime.and_then(|lifetime| started.checked_add(lifetime + grace).ok()),
+            grace,
+            node: spec.node_name.or(status.nominated_node_name),
+            resource_version: metadata.resource_version?,
+        })
+    }
+
+    /// Timestamps are too coarse to tell later whether a pod exited before it was deleted.
+    fn inherit(&mut self, previous: &Self) {
+        if let (Some(now), Some(before)) = (&mut self.membership, &previous.membership)
+            && before.end.is_some()
+        {
+            now.end.clone_from(&before.end);
+        }
+    }
+}
+
+impl Pod {
+    /// The node and what the pod takes of it, while it takes anything.
+    pub fn holding(&self) -> Option<(&str, &Resources)> {
+        self.node.as_deref().filter(|_| !self.finished).map(|node| (node, &self.requests))
+    }
+}
+
+pub fn grace_seconds(spec: &PodSpec) -> u32 {
+    spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32
+}

@@ -1,0 +1,48 @@
+//! Resource names as the planner's ids.
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use berth_crds::quantity::{self, ResourceList};
+use berth_scheduler::{ResourceId, Resources};
+use indexmap::IndexSet;
+
+pub const PODS: &str = "pods";
+
+/// A host port is a resource of which every node has one.
+pub const PORT_PREFIX: &str = "host port ";
+
+/// One table for the process, so that ids mean the same in every task.
+fn names() -> MutexGuard<'static, IndexSet<String>> {
+    static NAMES: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(Mutex::default);
+    NAMES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn id(name: &str) -> ResourceId {
+    let mut names = names();
+    let index = names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.into()).0);
+    ResourceId(index as u32)
+}
+
+pub fn name(id: ResourceId) -> String {
+    names()[id.0 as usize].clone()
+}
+
+pub fn is_port(id: ResourceId) -> bool {
+    names()[id.0 as usize].starts_with(PORT_PREFIX)
+}
+
+/// The amounts of a list that the API server has validated, by name.
+pub fn named_amounts(list: Option<&ResourceList>) -> impl Iterator<Item = (&str, u64)> {
+    let entries = list.into_iter().flatten();
+    entries.map(|(name, text)| (name.as_str(), quantity::amount(name, text).unwrap_or(0)))
+}
+
+pub fn amounts(list: Option<&ResourceList>) -> Resources {
+    named_amounts(list).map(|(name, amount)| (id(name), amount)).collect()
+}
+
+/// An amount with its resource, such as `4Gi memory`.
+pub fn describe(id: ResourceId, amount: u64) -> String {
+    let name = name(id);
+    format!("{} {name}", quantity::quantity(&name, amount).0)
+}

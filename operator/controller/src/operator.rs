@@ -1,0 +1,46 @@
+//! The operator's life: check the install, stand for election, lead, and stop cleanly.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use kube::{Client, Config};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::{Settings, engine::Engine, executor::Executor, health, lease::Election, setup};
+
+/// Runs until `shutdown` is cancelled.
+pub async fn run(
+    mut config: Config,
+    settings: Settings,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    // A retry inside the client would slip past the check of the lease before each write.
+    config.default_retry = false;
+    let client = Client::try_from(config.clone())?;
+    // With connections of its own, a renewal never queues behind a burst of pods.
+    let mut election = Election::new(Client::try_from(config)?, &settings);
+    let settings = Arc::new(settings);
+
+    let ready = health::serve(&settings.listen)
+        .await
+        .with_context(|| format!("cannot listen on {}", settings.listen))?;
+    shutdown.run_until_cancelled(setup::check_crds(&client)).await.transpose()?;
+
+    while let Some(term) = shutdown.run_until_cancelled(election.win(&ready)).await {
+        info!("leading");
+        ready.set(false);
+        let lead = async {
+            let first_queue = setup::ensure_first_queue(&client, &settings);
+            shutdown.run_until_cancelled(first_queue).await;
+            let engine = Engine::new(Executor::new(client.clone(), term.clone()), settings.clone());
+            engine.run(&client, &ready, &shutdown).await;
+        };
+        tokio::select! {
+            () = election.hold(&term) => warn!("lost the lease; standing by"),
+            () = lead => election.resign().await,
+        }
+    }
+    info!("stopped");
+    Ok(())
+}

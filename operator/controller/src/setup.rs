@@ -1,0 +1,65 @@
+//! What the operator checks or makes before it schedules.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use berth_crds::{HpcJob, NodeClass, Queue, QueueSpec, queue};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{
+    Api, Client, CustomResourceExt, Resource, ResourceExt,
+    api::{ListParams, Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::{Settings, lease};
+
+/// On the lease once the first start is over, so that a deleted default queue stays deleted.
+const FIRST_START_DONE: &str = "berth.dev/initialized";
+
+const RETRY: Duration = Duration::from_millis(500);
+
+pub async fn check_crds(client: &Client) -> Result<()> {
+    // Helm creates the CRDs and the operator together.
+    const TRIES: u32 = 10;
+    for _ in 0..TRIES {
+        let served = match client.list_api_group_resources(&HpcJob::api_version(&())).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Vec::new(),
+            listed => listed.context("cannot reach the Kubernetes API")?.resources,
+        };
+        let wanted = [HpcJob::api_resource(), Queue::api_resource(), NodeClass::api_resource()];
+        if wanted.iter().all(|kind| served.iter().any(|it| it.name == kind.plural)) {
+            return Ok(());
+        }
+        sleep(RETRY).await;
+    }
+    bail!(
+        "Berth's CRDs are missing: install the Helm chart, or run `kubectl apply -f crds/manifests`"
+    )
+}
+
+pub async fn ensure_first_queue(client: &Client, settings: &Settings) {
+    while let Err(error) = first_start(client, settings).await {
+        warn!(%error, "cannot set up the default queue");
+        sleep(RETRY).await;
+    }
+}
+
+async fn first_start(client: &Client, settings: &Settings) -> kube::Result<()> {
+    let leases = Api::<Lease>::namespaced(client.clone(), &settings.namespace);
+    if leases.get(lease::NAME).await?.annotations().contains_key(FIRST_START_DONE) {
+        return Ok(());
+    }
+    let queues = Api::<Queue>::all(client.clone());
+    if settings.create_default_queue
+        && queues.list_metadata(&ListParams::default().limit(1)).await?.items.is_empty()
+    {
+        queues
+            .create(&PostParams::default(), &Queue::new(queue::DEFAULT, QueueSpec::default()))
+            .await?;
+        info!(queue = queue::DEFAULT, "created the first queue");
+    }
+    let done = json!({"metadata": {"annotations": {FIRST_START_DONE: "true"}}});
+    leases.patch(lease::NAME, &PatchParams::default(), &Patch::Merge(done)).await.map(drop)
+}
