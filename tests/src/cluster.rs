@@ -13,7 +13,7 @@ mod tunnel;
 use std::ops::Deref;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 
 use self::cgroups::Cgroups;
@@ -27,7 +27,7 @@ use crate::host::daemon::Daemon;
 use crate::host::is_root;
 use crate::host::packages::{self, IPROUTE, MOUNT, UTIL_LINUX};
 use crate::host::scratch::Scratch;
-use crate::{BERTH_IMAGE, ControlPlane, Image};
+use crate::{BERTH_IMAGE, ControlPlane, Image, NAMESPACE, RELEASE, Run};
 
 /// A [`ControlPlane`] with a controller manager, a scheduler, and nodes `node1`, `node2` and so on.
 ///
@@ -92,7 +92,23 @@ impl Cluster {
         let (repository, tag) = BERTH_IMAGE.split_once(':').expect("the name has a tag");
         let image =
             format!("--set=image.repository={repository},image.tag={tag},image.pullPolicy=Never");
-        self.install_chart(&[&[&image, "--wait", "--timeout=2m"], args].concat()).await
+        let args = [&[&image, "--wait", "--timeout=2m"], args].concat();
+        if let Err(error) = self.install_chart(&args).await {
+            bail!(
+                "{error:#}\nThe operator's log:\n{}",
+                self.operator_log().await.unwrap_or_default()
+            );
+        }
+        Ok(())
+    }
+
+    /// All that the installed operator has printed so far.
+    pub async fn operator_log(&self) -> Result<String> {
+        let deployment = format!("deployment/{RELEASE}");
+        self.kubectl()
+            .args(["logs", &deployment, "--all-pods", "--namespace", NAMESPACE])
+            .run()
+            .await
     }
 
     /// Kills a node's kubelet. Its containers run on, and the node soon stops being ready.

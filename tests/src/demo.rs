@@ -22,14 +22,16 @@ const SIMULATED_RUN_TIME: Duration = Duration::from_secs(3);
 
 /// A cluster with Berth installed, ready for the example job.
 pub enum Demo {
-    Real(Cluster),
-    Simulated {
-        operator: Operator,
-        nodes: SimulatedNodes,
-        plane: ControlPlane,
-        /// Why the nodes are not real.
-        reason: String,
-    },
+    Real(Box<Cluster>),
+    Simulated(Box<Simulation>),
+}
+
+pub struct Simulation {
+    /// Why the nodes are not real.
+    reason: String,
+    _operator: Operator,
+    _nodes: SimulatedNodes,
+    plane: ControlPlane,
 }
 
 impl Demo {
@@ -46,7 +48,7 @@ impl Demo {
     pub async fn on(cluster: Cluster) -> Result<Self> {
         progress("Loading Berth's image and installing its Helm chart");
         cluster.install_berth(&[]).await?;
-        Self::Real(cluster).with_namespace().await
+        Self::Real(Box::new(cluster)).with_namespace().await
     }
 
     pub async fn simulated(reason: String) -> Result<Self> {
@@ -59,13 +61,14 @@ impl Demo {
         plane.install_chart(&[]).await?;
         let operator = plane.start_operator(&[]).await?;
         ensure!(operator.exit_status()?.is_none(), "the operator exited:\n{}", operator.log());
-        Self::Simulated { operator, nodes, plane, reason }.with_namespace().await
+        let simulation = Simulation { reason, _operator: operator, _nodes: nodes, plane };
+        Self::Simulated(Box::new(simulation)).with_namespace().await
     }
 
     pub fn plane(&self) -> &ControlPlane {
         match self {
             Self::Real(cluster) => cluster,
-            Self::Simulated { plane, .. } => plane,
+            Self::Simulated(simulation) => &simulation.plane,
         }
     }
 
@@ -101,7 +104,8 @@ impl Demo {
 
     /// What the job printed, or why it printed nothing.
     pub async fn output(&self) -> Result<String> {
-        if let Self::Simulated { reason, .. } = self {
+        if let Self::Simulated(simulation) = self {
+            let reason = &simulation.reason;
             return Ok(format!(
                 "No program really ran, so there is no output. Berth placed the job and followed \
                  it to its end, but on simulated nodes.\nWhy: {reason}\n"

@@ -3,7 +3,7 @@ use kube::Api;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{BUSYBOX_IMAGE, OPENMPI_IMAGE, Run, wait_for};
+use crate::{BUSYBOX_IMAGE, OPENMPI_IMAGE, wait_for};
 
 async fn kubectl(cluster: &Cluster, args: &str) -> Result<String> {
     cluster.kubectl().args(args.split(' ')).run().await

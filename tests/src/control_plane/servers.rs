@@ -70,5 +70,7 @@ pub fn start_api_server(
         // Streaming lists need progress notifications, which this etcd lacks.
         "--feature-gates=WatchList=false",
     ]);
+    // Collecting garbage less often saves a fifth of the work of starting.
+    command.env("GOGC", "400").env("GOMEMLIMIT", "4GiB");
     scratch.spawn("kube-apiserver", &mut command)
 }
