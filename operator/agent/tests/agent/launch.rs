@@ -47,7 +47,7 @@ async fn a_worker_can_launch_on_another() {
 #[tokio::test]
 async fn a_command_that_reads_nothing_still_gets_signals() {
     let (attempt, _leader, _worker) = Attempt::running().await;
-    let script = "trap 'echo warned; exit 3' USR1; echo ready; while :; do sleep 0.01 & wait; done";
+    let script = "sleep 60 & trap 'echo warned; exit 3' USR1; echo ready; wait";
     let mut launch = attempt.launch(attempt.pods[1], script);
     launch.line().await;
     stuff_input(&mut launch).await;

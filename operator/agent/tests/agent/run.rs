@@ -18,7 +18,7 @@ async fn death_by_a_signal_is_128_plus_its_number() {
 
 #[tokio::test]
 async fn a_command_that_cannot_run_is_the_jobs_failure() {
-    for (program, code) in [("no-such-solver", 127), ("/dev/null", 126)] {
+    for (program, code) in [("./no-such-solver", 127), ("/dev/null", 126)] {
         let job = Process::start(command(AGENT).args(["run", "--", program]));
         let outcome = job.outcome().await;
         assert_eq!(outcome.code, Some(code));

@@ -4,9 +4,10 @@ use crate::harness::{Attempt, exited, gone, run};
 
 /// Checkpoints on SIGTERM, for as long as it takes the test to type a line.
 const SOLVER: &str = r#"
+    sleep 60 &
     trap 'echo saving; read name; echo "saved $name"; exit 0' TERM
     echo solving
-    while :; do sleep 0.01 & wait; done"#;
+    wait"#;
 
 /// Like Open MPI's daemons, it kills its rank if it is signalled itself.
 const LAUNCHER: &str = r#"
@@ -32,17 +33,27 @@ async fn a_program_finishes_its_checkpoint_after_its_script_has_died() {
 }
 
 #[tokio::test]
-async fn a_remote_rank_is_signalled_and_its_launchers_are_not() {
+async fn a_rank_on_a_worker_is_signalled_and_its_launchers_are_not() {
+    assert_rank_checkpoints_on(1).await;
+}
+
+/// Intel MPI starts even the first pod's ranks through the stand-in.
+#[tokio::test]
+async fn a_rank_on_the_leader_is_signalled_and_its_launchers_are_not() {
+    assert_rank_checkpoints_on(0).await;
+}
+
+async fn assert_rank_checkpoints_on(pod: usize) {
     let attempt = Attempt::of(2);
     attempt.script("solver", SOLVER).await;
     attempt.script("mpirun", LAUNCHER).await;
     attempt.script("orted", LAUNCHER).await;
     attempt.publish(&[1, 1]);
     let worker = attempt.work(1);
-    let host = attempt.host(1);
-    let mut leader = attempt.lead(&format!(
-        "echo $$; ./mpirun $HYDRA_LAUNCHER_EXEC {host} './orted ./solver; exit'; echo next"
-    ));
+    let host = attempt.host(pod);
+    let remote = "./orted ./solver; echo daemon ended: $?";
+    let mut leader = attempt
+        .lead(&format!("echo $$; ./mpirun $HYDRA_LAUNCHER_EXEC {host} '{remote}'; echo next"));
     let script = leader.printed_pid().await;
     assert_eq!(leader.line().await, "solving");
 
@@ -51,7 +62,7 @@ async fn a_remote_rank_is_signalled_and_its_launchers_are_not() {
     worker.signal(Signal::TERM);
     assert_eq!(leader.line().await, "saving");
     leader.type_line("state").await;
-    assert_eq!(leader.outcome().await, exited(143, "saved state\n"));
+    assert_eq!(leader.outcome().await, exited(143, "saved state\ndaemon ended: 0\n"));
     assert_eq!(worker.outcome().await, exited(0, ""));
 }
 

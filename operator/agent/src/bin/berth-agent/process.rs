@@ -16,7 +16,6 @@ use rustix::process::Signal;
 pub use self::children::{Child, Children};
 pub use self::family::Family;
 pub use self::signals::Signals;
-use self::termination::Duty;
 
 // Exit codes, as a shell would give them.
 const NOT_EXECUTABLE: u8 = 126;
@@ -74,7 +73,9 @@ impl Supervisor {
                 signal = self.signals.next() => match signal {
                     Signal::TERM => {
                         terminating = true;
-                        termination::announce(Duty::RunsCommand);
+                        let mut remote_commands = self.children.pids();
+                        remote_commands.retain(|&other| other != pid);
+                        termination::announce(&remote_commands);
                     }
                     other => self.children.signal(pid, other),
                 },
@@ -93,7 +94,7 @@ impl Supervisor {
         let mut end = pin!(end);
         loop {
             tokio::select! {
-                () = self.terminated() => termination::announce(Duty::HostsRanks),
+                () = self.terminated() => termination::announce(&self.children.pids()),
                 () = &mut end => break,
             }
         }

@@ -51,6 +51,11 @@ impl Children {
         Ok(Child { pid, exit_code })
     }
 
+    /// The living children that the agent started itself, as opposed to adopted.
+    pub fn pids(&self) -> Vec<Pid> {
+        self.awaited().keys().copied().collect()
+    }
+
     /// Signals a child, unless it has been reaped and its number may be another's.
     pub fn signal(&self, pid: Pid, signal: Signal) {
         if self.awaited().contains_key(&pid) {

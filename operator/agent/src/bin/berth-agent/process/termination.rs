@@ -3,7 +3,7 @@
 //! A shell passes no signal on, so the agent signals every descendant itself. The exceptions are
 //! those whose death would cut a checkpoint short. Each of them ends when the ranks do.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 use super::tree::{Process, Tree};
 use crate::launch::STAND_IN;
@@ -28,24 +28,19 @@ const LAUNCHERS: &[&str] = &[
 
 const SHELLS: &[&str] = &["sh", "ash", "bash", "busybox", "csh", "dash", "ksh", "tcsh", "zsh"];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Duty {
-    /// The agent's child is the user's command.
-    RunsCommand,
-    /// All of the agent's children were started by a launcher in another pod.
-    HostsRanks,
-}
-
 /// Sends SIGTERM to the user's programs. What they start in response is left in peace.
-pub fn announce(duty: Duty) {
-    for process in recipients(&Tree::read(), duty) {
+///
+/// `remote_commands` are the shells that the agent started for a launcher.
+pub fn announce(remote_commands: &[Pid]) {
+    for process in recipients(&Tree::read(), remote_commands) {
         process.signal(Signal::TERM);
     }
 }
 
 /// Parents come first, so that a script does not go on to its next line when its program ends.
-fn recipients(tree: &Tree, duty: Duty) -> impl Iterator<Item = &Process> {
-    let launched = tree.branches(|it| duty == Duty::HostsRanks || is_launcher(it));
+fn recipients<'a>(tree: &'a Tree, remote_commands: &[Pid]) -> impl Iterator<Item = &'a Process> {
+    let is_remote = |it: &Process| remote_commands.iter().any(|pid| pid.as_raw_pid() == it.pid);
+    let launched = tree.branches(|it| is_remote(it) || is_launcher(it));
     tree.iter().filter(move |it| {
         // To a launcher, a dead wrapper script is a crashed rank, and a reason to kill the rest.
         let wraps_a_rank = launched.contains_key(&it.pid)
@@ -69,9 +64,11 @@ mod tests {
     use super::*;
 
     const AGENT: i32 = 1;
+    const LOCAL: &[Pid] = &[];
+    const REMOTE: &[Pid] = &[Pid::from_raw(AGENT + 1).unwrap()];
 
     /// Each process is the parent of the next. A `.sh` runs in dash, and `trap.sh` sets a trap.
-    fn told(duty: Duty, lineage: &[&str]) -> Vec<String> {
+    fn told(remote_commands: &[Pid], lineage: &[&str]) -> Vec<String> {
         let processes = (AGENT..).zip(lineage).map(|(parent, &name)| Process {
             pid: parent + 1,
             parent,
@@ -81,32 +78,32 @@ mod tests {
             ..Process::default()
         });
         let tree = Tree::below(AGENT, processes);
-        recipients(&tree, duty).map(|it| it.name.clone()).collect()
+        recipients(&tree, remote_commands).map(|it| it.name.clone()).collect()
     }
 
     #[test]
     fn a_script_is_told_before_its_program() {
-        assert_eq!(told(Duty::RunsCommand, &["job.sh", "solver"]), ["job.sh", "solver"]);
+        assert_eq!(told(LOCAL, &["job.sh", "solver"]), ["job.sh", "solver"]);
     }
 
     #[test]
     fn ranks_are_told_and_their_launchers_are_not() {
         for launcher in ["mpirun", "mpirun.openmpi", "prterun", "mpiexec.hydra"] {
             let lineage = ["job.sh", launcher, "solver"];
-            assert_eq!(told(Duty::RunsCommand, &lineage), ["job.sh", "solver"]);
+            assert_eq!(told(LOCAL, &lineage), ["job.sh", "solver"]);
         }
-        assert_eq!(told(Duty::HostsRanks, &["sh", "orted", "solver"]), ["solver"]);
+        assert_eq!(told(REMOTE, &["sh", "orted", "solver"]), ["solver"]);
     }
 
     #[test]
     fn a_ranks_wrapper_is_told_only_if_it_has_a_trap() {
-        let under_mpirun = |wrapper| told(Duty::RunsCommand, &["mpirun", wrapper, "solver"]);
+        let under_mpirun = |wrapper| told(LOCAL, &["mpirun", wrapper, "solver"]);
         assert_eq!(under_mpirun("bind.sh"), ["solver"]);
         assert_eq!(under_mpirun("trap.sh"), ["trap.sh", "solver"]);
     }
 
     #[test]
     fn a_shell_that_wraps_nothing_is_the_rank() {
-        assert_eq!(told(Duty::HostsRanks, &["orted", "rank.sh"]), ["rank.sh"]);
+        assert_eq!(told(REMOTE, &["orted", "rank.sh"]), ["rank.sh"]);
     }
 }
