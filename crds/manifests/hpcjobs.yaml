@@ -177,14 +177,17 @@ spec:
                   rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
               resources:
                 additionalProperties:
+                  maxLength: 24
                   x-kubernetes-int-or-string: true
                   x-kubernetes-validations:
-                  - message: must be a quantity of zero or more, such as 2, 500m or 4Gi (not 4GB or 4GiB)
-                    rule: "type(self) == int ? self >= 0 : size(self) <= 24 && isQuantity(self) && !self.startsWith('-')"
+                  - message: must be a quantity such as 2, 500m or 4Gi (not 4GB or 4GiB)
+                    rule: type(self) == int || isQuantity(self)
+                  - message: must not be negative
+                    rule: "type(self) == int ? self >= 0 : !self.startsWith('-')"
                 description: |-
                   What one task needs: cpu (1 if left out), memory, or any extended resource. Memory is also
                   a limit. Write a fraction as 500m or "0.5": a bare 0.5 is refused.
-                maxProperties: 16
+                maxProperties: 12
                 type: object
                 x-kubernetes-validations:
                 - message: >-
@@ -194,15 +197,22 @@ spec:
                     self.all(name, name in ['cpu', 'memory', 'ephemeral-storage'] ||
                     name.startsWith('hugepages-') || name.contains('/'))
                 - message: "memory is under a megabyte: a bare number counts bytes and 'm' means thousandths of one, so write 500Mi or 4Gi"
-                  rule: "!has(self.memory) || (type(self.memory) == int ? self.memory >= 1000000 : size(self.memory) > 24 || !isQuantity(self.memory) || !quantity(self.memory).isLessThan(quantity('1M')))"
+                  rule: "!('memory' in self) || (type(self['memory']) == int ? self['memory'] >= 1000000 : !self['memory'].matches('^[0-9]{0,6}([.][0-9]*)?$|m$'))"
+                - message: "an extended resource cannot be shared: ask for a whole number of it"
+                  rule: >-
+                    self.all(name, !name.contains('/') || type(self[name]) == int ||
+                    !(self[name].contains('.') || self[name].endsWith('m')))
               resourcesPerNode:
                 additionalProperties:
+                  maxLength: 24
                   x-kubernetes-int-or-string: true
                   x-kubernetes-validations:
-                  - message: must be a quantity of zero or more, such as 2, 500m or 4Gi (not 4GB or 4GiB)
-                    rule: "type(self) == int ? self >= 0 : size(self) <= 24 && isQuantity(self) && !self.startsWith('-')"
+                  - message: must be a quantity such as 2, 500m or 4Gi (not 4GB or 4GiB)
+                    rule: type(self) == int || isQuantity(self)
+                  - message: must not be negative
+                    rule: "type(self) == int ? self >= 0 : !self.startsWith('-')"
                 description: What the job needs once on each of its nodes, however many tasks run there.
-                maxProperties: 16
+                maxProperties: 12
                 type: object
                 x-kubernetes-validations:
                 - message: >-
@@ -212,7 +222,11 @@ spec:
                     self.all(name, name in ['cpu', 'memory', 'ephemeral-storage'] ||
                     name.startsWith('hugepages-') || name.contains('/'))
                 - message: "memory is under a megabyte: a bare number counts bytes and 'm' means thousandths of one, so write 500Mi or 4Gi"
-                  rule: "!has(self.memory) || (type(self.memory) == int ? self.memory >= 1000000 : size(self.memory) > 24 || !isQuantity(self.memory) || !quantity(self.memory).isLessThan(quantity('1M')))"
+                  rule: "!('memory' in self) || (type(self['memory']) == int ? self['memory'] >= 1000000 : !self['memory'].matches('^[0-9]{0,6}([.][0-9]*)?$|m$'))"
+                - message: "an extended resource cannot be shared: ask for a whole number of it"
+                  rule: >-
+                    self.all(name, !name.contains('/') || type(self[name]) == int ||
+                    !(self[name].contains('.') || self[name].endsWith('m')))
               retries:
                 default: 0
                 description: |-
@@ -2761,74 +2775,46 @@ spec:
         x-kubernetes-validations:
         - fieldPath: .spec.command
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?command ==
-            oldSelf.spec.?command
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command))"
         - fieldPath: .spec.env
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?env ==
-            oldSelf.spec.?env
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.env) && has(oldSelf.spec.env) ? self.spec.env == oldSelf.spec.env : has(self.spec.env) == has(oldSelf.spec.env))"
         - fieldPath: .spec.image
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?image ==
-            oldSelf.spec.?image
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.image) && has(oldSelf.spec.image) ? self.spec.image == oldSelf.spec.image : has(self.spec.image) == has(oldSelf.spec.image))"
         - fieldPath: .spec.launch
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?launch ==
-            oldSelf.spec.?launch
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.launch) && has(oldSelf.spec.launch) ? self.spec.launch == oldSelf.spec.launch : has(self.spec.launch) == has(oldSelf.spec.launch))"
         - fieldPath: .spec.placement
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?placement
-            == oldSelf.spec.?placement
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement))"
         - fieldPath: .spec.queue
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?queue ==
-            oldSelf.spec.?queue
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.queue) && has(oldSelf.spec.queue) ? self.spec.queue == oldSelf.spec.queue : has(self.spec.queue) == has(oldSelf.spec.queue))"
         - fieldPath: .spec.resources
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?resources
-            == oldSelf.spec.?resources
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.resources) && has(oldSelf.spec.resources) ? self.spec.resources == oldSelf.spec.resources : has(self.spec.resources) == has(oldSelf.spec.resources))"
         - fieldPath: .spec.resourcesPerNode
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' ||
-            self.spec.?resourcesPerNode == oldSelf.spec.?resourcesPerNode
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.resourcesPerNode) && has(oldSelf.spec.resourcesPerNode) ? self.spec.resourcesPerNode == oldSelf.spec.resourcesPerNode : has(self.spec.resourcesPerNode) == has(oldSelf.spec.resourcesPerNode))"
         - fieldPath: .spec.script
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?script ==
-            oldSelf.spec.?script
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.script) && has(oldSelf.spec.script) ? self.spec.script == oldSelf.spec.script : has(self.spec.script) == has(oldSelf.spec.script))"
         - fieldPath: .spec.tasks
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?tasks ==
-            oldSelf.spec.?tasks
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"
         - fieldPath: .spec.tasksPerNode
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' ||
-            self.spec.?tasksPerNode == oldSelf.spec.?tasksPerNode
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasksPerNode) && has(oldSelf.spec.tasksPerNode) ? self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : has(self.spec.tasksPerNode) == has(oldSelf.spec.tasksPerNode))"
         - fieldPath: .spec.template
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?template
-            == oldSelf.spec.?template
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.template) && has(oldSelf.spec.template) ? self.spec.template == oldSelf.spec.template : has(self.spec.template) == has(oldSelf.spec.template))"
         - fieldPath: .spec.walltime
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?walltime
-            == oldSelf.spec.?walltime
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.walltime) && has(oldSelf.spec.walltime) ? self.spec.walltime == oldSelf.spec.walltime : has(self.spec.walltime) == has(oldSelf.spec.walltime))"
         - fieldPath: .spec.workingDir
           message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
-          rule: >-
-            oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec.?workingDir
-            == oldSelf.spec.?workingDir
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.workingDir) && has(oldSelf.spec.workingDir) ? self.spec.workingDir == oldSelf.spec.workingDir : has(self.spec.workingDir) == has(oldSelf.spec.workingDir))"
     selectableFields:
     - jsonPath: .spec.queue
     - jsonPath: .status.phase

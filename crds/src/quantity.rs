@@ -67,14 +67,21 @@ fn exponents(suffix: &str) -> Option<(u32, i32)> {
 pub(crate) fn list_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
-        "maxProperties": 16,
+        // More would pass the cost limit of CEL on Kubernetes 1.33.
+        "maxProperties": 12,
         "additionalProperties": {
             "x-kubernetes-int-or-string": true,
-            "x-kubernetes-validations": [rule(
-                "type(self) == int ? self >= 0 \
-                 : size(self) <= 24 && isQuantity(self) && !self.startsWith('-')",
-                "must be a quantity of zero or more, such as 2, 500m or 4Gi (not 4GB or 4GiB)",
-            )],
+            "maxLength": 24,
+            "x-kubernetes-validations": [
+                rule(
+                    "type(self) == int || isQuantity(self)",
+                    "must be a quantity such as 2, 500m or 4Gi (not 4GB or 4GiB)",
+                ),
+                rule(
+                    "type(self) == int ? self >= 0 : !self.startsWith('-')",
+                    "must not be negative",
+                ),
+            ],
         },
         "x-kubernetes-validations": [
             rule(
@@ -84,11 +91,15 @@ pub(crate) fn list_schema(_: &mut SchemaGenerator) -> Schema {
                  or an extended one with its domain, such as nvidia.com/gpu",
             ),
             rule(
-                "!has(self.memory) || (type(self.memory) == int ? self.memory >= 1000000 \
-                 : size(self.memory) > 24 || !isQuantity(self.memory) \
-                 || !quantity(self.memory).isLessThan(quantity('1M')))",
+                "!('memory' in self) || (type(self['memory']) == int ? self['memory'] >= 1000000 \
+                 : !self['memory'].matches('^[0-9]{0,6}([.][0-9]*)?$|m$'))",
                 "memory is under a megabyte: a bare number counts bytes and 'm' means \
                  thousandths of one, so write 500Mi or 4Gi",
+            ),
+            rule(
+                "self.all(name, !name.contains('/') || type(self[name]) == int \
+                 || !(self[name].contains('.') || self[name].endsWith('m')))",
+                "an extended resource cannot be shared: ask for a whole number of it",
             ),
         ],
     })

@@ -68,7 +68,9 @@ pub fn root_rules<'a>(spec_fields: impl Iterator<Item = &'a String>) -> Vec<Valu
                 &format!("spec.{field}"),
                 &format!(
                     "oldSelf.?status.?phase.orValue('Pending') == 'Pending' \
-                     || self.spec.?{field} == oldSelf.spec.?{field}"
+                     || (has(self.spec.{field}) && has(oldSelf.spec.{field}) \
+                     ? self.spec.{field} == oldSelf.spec.{field} \
+                     : has(self.spec.{field}) == has(oldSelf.spec.{field}))"
                 ),
                 "can be edited only while the job is Pending: suspend a running job first, \
                  or create a new one",
