@@ -93,12 +93,8 @@ async fn image(name: &str, output: &Path) -> Result<()> {
 
 fn tagged(name: &str) -> Result<String> {
     let last_part = name.rsplit('/').next().unwrap_or(name);
-    let has_tag = last_part
-        .split_once(':')
-        .is_some_and(|(image, tag)| !image.is_empty() && !tag.is_empty());
-    ensure!(
-        has_tag,
-        "write it as NAME:TAG, such as registry.example/berth:1"
-    );
+    let has_tag =
+        last_part.split_once(':').is_some_and(|(image, tag)| !image.is_empty() && !tag.is_empty());
+    ensure!(has_tag, "write it as NAME:TAG, such as registry.example/berth:1");
     Ok(name.to_owned())
 }
