@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::Pid;
 use tokio::process::Command;
 
@@ -28,7 +28,8 @@ impl Sandbox {
             .args(["--kill-child", "--mount-proc", "--propagation=private"])
             .args(["sh", "-c", INIT]);
         let holder = scratch.spawn(name, &mut unshare)?;
-        holder.wait_until(|| async { holder.log().lines().any(|line| line == "ready") }).await?;
+        let is_ready = || async { holder.log().lines().any(|line| line == "ready") };
+        holder.wait_until(is_ready).await.context("cannot make Linux namespaces")?;
         Ok(Self { holder })
     }
 
