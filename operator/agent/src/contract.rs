@@ -4,18 +4,18 @@
 pub const IN_IMAGE: &str = "/berth-agent";
 
 /// A writable volume. The init container copies the agent here, and host files go beside it.
-pub const HOME_DIR: &str = "/berth/agent";
+pub const HOME_DIR: &str = "/run/berth/agent";
 
 /// The agent's path in a job's `main` container.
-pub const INSTALLED: &str = "/berth/agent/berth-agent";
+pub const INSTALLED: &str = "/run/berth/agent/berth-agent";
 
 /// Where the attempt's Secret is mounted.
-pub const KEYS_DIR: &str = "/berth/keys";
+pub const KEYS_DIR: &str = "/run/berth/keys";
 
 /// The first pod's list of the gang: one `ADDRESS SLOTS` line a pod, its own first.
 ///
 /// It is a downward API file, which stays empty until every pod has an address.
-pub const GANG_FILE: &str = "/berth/job/gang";
+pub const GANG_FILE: &str = "/run/berth/job/gang";
 
 /// Where every agent of a gang listens.
 pub const PORT: u16 = 7420;

@@ -28,8 +28,8 @@ pub const GANG_ANNOTATION: &str = "berth.dev/gang";
 const SCRIPT_ANNOTATION: &str = "berth.dev/script";
 
 /// Holds the files made from annotations.
-const JOB_DIR: &str = "/berth/job";
-const SCRIPT_FILE: &str = "/berth/job/script";
+const JOB_DIR: &str = "/run/berth/job";
+const SCRIPT_FILE: &str = "/run/berth/job/script";
 const SHARED_MEMORY: &str = "/dev/shm";
 
 /// What all pods of one attempt have in common.

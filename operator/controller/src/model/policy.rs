@@ -44,7 +44,10 @@ impl View for ResourceQuota {
         Some(Self {
             name: quota.metadata.name?,
             amounts: Quota {
-                limits: resource::named_amounts(spec.hard.as_ref()).map(plain).collect(),
+                limits: hard
+                    .flat_map(|list| resource::named_amounts(list.as_ref()))
+                    .map(plain)
+                    .collect(),
                 used,
             },
             scopes: named.chain(selected).collect(),

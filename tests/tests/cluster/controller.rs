@@ -1,0 +1,115 @@
+//! The operator against a real API server and etcd, under the chart's own RBAC.
+
+mod admission;
+mod disruption;
+mod install;
+mod lifecycle;
+mod placement;
+mod pods;
+mod recovery;
+mod validation;
+
+use std::ops::Deref;
+
+use anyhow::Result;
+use berth_lab::{ControlPlane, Operator, Run, Signal, SimulatedNode, SimulatedNodes};
+use serde_json::json;
+
+use crate::jobs::{Jobs, fields};
+
+/// Short, so that a successor need not wait long for a killed operator.
+const LEASE: &str = "--lease-duration=3s";
+
+/// A cluster of its own with Berth installed. Derefs to the jobs of the `default` namespace.
+struct Site {
+    operator: Operator,
+    nodes: SimulatedNodes,
+    jobs: Jobs,
+    plane: ControlPlane,
+}
+
+/// Nodes `n1`, `n2` and so on, of 4 cores and 16 GiB.
+fn plain_nodes(count: u32) -> impl Iterator<Item = SimulatedNode> {
+    (1..=count).map(|number| SimulatedNode::new(format!("n{number}")))
+}
+
+impl Site {
+    async fn new(nodes: u32) -> Result<Self> {
+        Self::with(plain_nodes(nodes), &[]).await
+    }
+
+    async fn with(nodes: impl IntoIterator<Item = SimulatedNode>, flags: &[&str]) -> Result<Self> {
+        let plane = ControlPlane::start().await?;
+        plane.install_chart(&[]).await?;
+        let nodes = SimulatedNodes::start(&plane, nodes).await?;
+        let operator = plane.start_operator(flags).await?;
+        Ok(Self { operator, nodes, jobs: Jobs::new(&plane, "default"), plane })
+    }
+
+    async fn kill_operator(&self) -> Result<()> {
+        self.operator.signal(Signal::KILL)?;
+        self.operator.wait().await.map(drop)
+    }
+
+    async fn start_operator(&mut self) -> Result<()> {
+        self.operator = self.plane.start_operator(&[LEASE]).await?;
+        Ok(())
+    }
+
+    /// Applies an object whose other fields are written on one line.
+    async fn apply(&self, api_version: &str, kind: &str, name: &str, rest: &str) -> Result<()> {
+        let mut object = fields(rest);
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        object["metadata"]["name"] = name.into();
+        self.plane.apply(&object.to_string()).await.map(drop)
+    }
+
+    async fn define(&self, kind: &str, name: &str, spec: &str) -> Result<()> {
+        self.apply("berth.dev/v1alpha1", kind, name, &format!("spec: {{{spec}}}")).await
+    }
+
+    /// Another scheduler's pod, with no deadline.
+    async fn foreign_pod(&self, name: &str, node: &str, container: &str) -> Result<()> {
+        let spec = format!(
+            "spec: {{nodeName: {node}, containers: [{{name: app, image: app, {container}}}]}}"
+        );
+        self.apply("v1", "Pod", name, &spec).await
+    }
+
+    async fn set_status(&self, object: &str, status: &str) -> Result<()> {
+        let patch = json!({"status": fields(status)}).to_string();
+        let args = ["patch", object, "--subresource=status", "--type=merge", "--patch", &patch];
+        self.plane.kubectl().args(args).run().await.map(drop)
+    }
+
+    async fn kubectl(&self, words: &str) -> Result<String> {
+        self.plane.kubectl().args(words.split(' ')).run().await
+    }
+
+    /// Has the API server refuse, with 403, the writes for which a CEL expression holds.
+    async fn refuse(&self, rule: &str, when: &str) -> Result<()> {
+        const GROUP: &str = "admissionregistration.k8s.io/v1";
+        let canary =
+            "{apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}";
+        let policy = format!(
+            r#"spec: {{matchConstraints: {{resourceRules: [{canary}, {{apiVersions: ['*'], {rule}}}]}},
+               validations: [{{expression: "object.kind != 'ConfigMap' && !({when})", reason: Forbidden, message: site policy}}]}}"#
+        );
+        self.apply(GROUP, "ValidatingAdmissionPolicy", "site", &policy).await?;
+        let binding = "spec: {policyName: site, validationActions: [Deny]}";
+        self.apply(GROUP, "ValidatingAdmissionPolicyBinding", "site", binding).await?;
+        berth_lab::wait_for("the policy to take effect", || async {
+            Ok(self.kubectl("create configmap canary --dry-run=server").await.err().map(drop))
+        })
+        .await
+    }
+}
+
+impl Deref for Site {
+    type Target = Jobs;
+
+    fn deref(&self) -> &Jobs {
+        &self.jobs
+    }
+}

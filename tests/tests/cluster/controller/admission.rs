@@ -1,0 +1,144 @@
+//! What a namespace's rules do to a job: guarantees 1, 2, 6 and 7.
+
+use anyhow::Result;
+use berth_crds::{Phase, Reason};
+use berth_lab::SimulatedNode;
+use serde_json::json;
+
+use super::Site;
+use crate::jobs::{assert_mentions, main_container, nodes};
+
+const POD_CREATES: &str = "apiGroups: [''], resources: [pods], operations: [CREATE]";
+
+impl Site {
+    /// Does the quota controller's part too, as none runs here.
+    async fn set_quota(&self, hard: &str, used: &str) -> Result<()> {
+        self.apply("v1", "ResourceQuota", "team", &format!("spec: {{hard: {{{hard}}}}}")).await?;
+        self.set_status("resourcequota/team", &format!("hard: {{{hard}}}, used: {{{used}}}")).await
+    }
+}
+
+#[tokio::test]
+async fn a_job_may_do_only_what_a_pod_in_its_namespace_may() -> Result<()> {
+    let site = Site::new(1).await?;
+    site.kubectl("label namespace default pod-security.kubernetes.io/enforce=baseline").await?;
+    let escape = "tasks: 4, template: {spec: {volumes: [{name: root, hostPath: {path: /}}]}}";
+    assert_mentions(
+        &site.held("escape", escape, Reason::AdmissionDenied).await?,
+        "violates PodSecurity",
+    );
+
+    let borrow = "template: {spec: {serviceAccountName: berth}}";
+    assert_mentions(&site.held("borrow", borrow, Reason::AdmissionDenied).await?, "default/berth");
+    assert_eq!(site.run("honest", "").await?.len(), 1);
+
+    site.kubectl("create serviceaccount berth").await?;
+    site.running("borrow", 1).await.map(drop)
+}
+
+#[tokio::test]
+async fn invalid_pods_fail_the_job_in_the_servers_words() -> Result<()> {
+    let site = Site::new(1).await?;
+    let mount = "template: {spec: {containers: [{name: main, volumeMounts: [{name: typo, mountPath: /a}]}]}}";
+    site.submit("job", mount).await?;
+    let status = site.reaches("job", Phase::Failed).await?;
+    assert_eq!((status.reason, status.attempts), (Some(Reason::Invalid), 0));
+    assert_mentions(&status.message, "Not found: \"typo\"");
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_admission_adds_to_a_pod_is_planned_for() -> Result<()> {
+    let sandboxed = |name| SimulatedNode::new(name).label("sandbox", "vm");
+    let site =
+        Site::with([SimulatedNode::new("n1"), sandboxed("n2"), sandboxed("n3")], &[]).await?;
+    let runtime =
+        "handler: vm, overhead: {podFixed: {cpu: 1}}, scheduling: {nodeSelector: {sandbox: vm}}";
+    site.apply("node.k8s.io/v1", "RuntimeClass", "vm", runtime).await?;
+    let in_vm = "template: {spec: {runtimeClassName: vm}}";
+
+    assert_eq!(nodes(&site.run("each", &format!("tasks: 3, {in_vm}")).await?), ["n2", "n2", "n3"]);
+    site.delete("each").await?;
+    site.has_pods("each", 0).await?;
+    let mpi = |tasks| format!("launch: MPI, command: [a], tasks: {tasks}, {in_vm}");
+    site.held("seven", &mpi(7), Reason::Unschedulable).await?;
+    assert_eq!(nodes(&site.run("six", &mpi(6)).await?), ["n2", "n3"]);
+
+    let defaults = "spec: {limits: [{type: Container, default: {cpu: 500m, memory: 9Gi}}]}";
+    site.apply("v1", "LimitRange", "defaults", defaults).await?;
+    assert_mentions(
+        &site.held("defaulted", "tasks: 4, resources: {cpu: 0}", Reason::Unschedulable).await?,
+        "9Gi memory",
+    );
+    let pods = site.run("limited", "").await?;
+    assert_eq!(json!(main_container(&pods[0]).resources)["limits"]["cpu"], "1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_gang_waits_for_all_of_its_quota_and_blocks_nobody() -> Result<()> {
+    let site = Site::new(2).await?;
+    site.set_quota("requests.cpu: 4, limits.cpu: 4", "requests.cpu: 0, limits.cpu: 0").await?;
+    assert_mentions(&site.held("never", "tasks: 5", Reason::Quota).await?, "team allows 4");
+    site.run("first", "tasks: 2").await?;
+    assert_mentions(&site.held("partial", "tasks: 3", Reason::Quota).await?, "team to have 3");
+    site.run("small", "tasks: 2").await?;
+    // The quota is now so full that even its dry run is refused.
+    site.held("late", "", Reason::Quota).await?;
+
+    site.set_quota("requests.cpu: 8, limits.cpu: 8", "requests.cpu: 4, limits.cpu: 4").await?;
+    site.running("partial", 1).await?;
+    site.running("late", 1).await.map(drop)
+}
+
+#[tokio::test]
+async fn when_one_pod_is_refused_the_others_go() -> Result<()> {
+    let site = Site::with(super::plain_nodes(1), &["--max-disruptions=1"]).await?;
+    site.refuse(POD_CREATES, "object.metadata.name.endsWith('-3')").await?;
+    site.submit("job", "tasks: 4").await?;
+    let status = site.reaches("job", Phase::Failed).await?;
+    assert_eq!((status.reason, status.attempts), (Some(Reason::StartFailed), 2));
+    assert_mentions(&status.message, "site policy");
+
+    assert_eq!(site.run("next", "tasks: 2, resources: {cpu: 2}").await?.len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_job_waits_for_its_volume_and_then_runs_where_that_is() -> Result<()> {
+    let site = Site::new(2).await?;
+    let spec =
+        "template: {spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}";
+    assert_mentions(&site.held("job", spec, Reason::VolumeNotBound).await?, "does not exist");
+
+    let on_n2 = "{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [n2]}]}";
+    let volume = format!(
+        "spec: {{capacity: {{storage: 1Gi}}, accessModes: [ReadWriteOnce], local: {{path: /data}}, \
+         nodeAffinity: {{required: {{nodeSelectorTerms: [{on_n2}]}}}}}}"
+    );
+    site.apply("v1", "PersistentVolume", "disk", &volume).await?;
+    let claim = "spec: {volumeName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    site.apply("v1", "PersistentVolumeClaim", "data", claim).await?;
+    site.until("job", |status| status.message.contains("is not bound")).await?;
+
+    site.set_status("pvc/data", "phase: Bound").await?;
+    assert_eq!(nodes(&site.running("job", 1).await?), ["n2"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_bad_job_delays_no_other() -> Result<()> {
+    let site = Site::new(1).await?;
+    // Kubernetes reads this as a quantity, and Berth does not.
+    assert_mentions(
+        &site.held("unreadable", "resources: {cpu: '.'}", Reason::Invalid).await?,
+        "amount of cpu",
+    );
+
+    let status_writes = "apiGroups: [berth.dev], resources: [hpcjobs/status], operations: [UPDATE]";
+    site.refuse(status_writes, "object.metadata.name == 'unwritable'").await?;
+    site.submit("unwritable", "tasks: 4").await?;
+    assert_eq!(site.run("good", "tasks: 4").await?.len(), 4);
+    assert_eq!(site.pods_of("unwritable").await?, []);
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! The operator dying, freezing and being replaced: guarantee 5.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::Result;
+use berth_crds::{Phase, Reason};
+use berth_lab::{Operator, Signal, wait_for};
+use kube::{ResourceExt, api::ListParams};
+use tokio::time::sleep;
+
+use super::{LEASE, Site, plain_nodes};
+use crate::jobs::nodes;
+
+async fn logs(operator: &Operator, text: &str) -> Result<()> {
+    wait_for(text, || async { Ok(operator.log().contains(text).then_some(())) }).await
+}
+
+#[tokio::test]
+async fn what_happens_during_an_outage_is_not_lost() -> Result<()> {
+    let mut site = Site::with(plain_nodes(1), &[LEASE]).await?;
+    let done = site.run("done", "").await?;
+    let evicted = site.run("evicted", "").await?;
+    site.run("deleted", "").await?;
+    site.run("overdue", "walltime: 4s").await?;
+    site.kill_operator().await?;
+
+    site.nodes.finish(&done[0], 0).await?;
+    site.delete_pod(&evicted[0]).await?;
+    site.delete("deleted").await?;
+    site.submit("new", "").await?;
+    site.kubectl("wait pods -l berth.dev/job=overdue --for=jsonpath={.status.phase}=Failed")
+        .await?;
+    // Kubernetes keeps times in whole seconds.
+    sleep(Duration::from_secs(1)).await;
+    site.delete_pod(&done[0]).await?;
+    site.start_operator().await?;
+
+    assert_eq!(site.reaches("done", Phase::Succeeded).await?.attempts, 1);
+    assert_eq!(site.reaches("overdue", Phase::Failed).await?.reason, Some(Reason::Walltime));
+    site.running("evicted", 2).await?;
+    site.running("new", 1).await?;
+    site.has_pods("deleted", 0).await?;
+    site.has_pods("done", 0).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_successor_finishes_a_recorded_placement_and_keeps_others_off_it() -> Result<()> {
+    let mut site = Site::with(plain_nodes(2), &[LEASE]).await?;
+    site.held("witness", "tasks: 9", Reason::Unschedulable).await?;
+    site.kill_operator().await?;
+    site.submit("rival", "tasks: 4").await?;
+    site.submit("placed", "tasks: 4").await?;
+    site.set_status(
+        "hpcjob/placed",
+        "phase: Starting, attempts: 1, allocation: [{node: n1, tasks: 4}]",
+    )
+    .await?;
+    site.start_operator().await?;
+
+    assert_eq!(nodes(&site.running("placed", 1).await?), ["n1"; 4]);
+    assert_eq!(nodes(&site.running("rival", 1).await?), ["n2"; 4]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn kills_at_random_instants_lose_nothing_rerun_nothing_and_leak_nothing() -> Result<()> {
+    const ROUNDS: usize = 8;
+    let mut site = Site::with(plain_nodes(6), &[LEASE]).await?;
+    site.nodes.finish_pods_after(Duration::from_secs(1));
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut jobs = Vec::new();
+    for round in 0..ROUNDS {
+        logs(&site.operator, "leading").await?;
+        for (kind, spec, pods) in [
+            ("each", "tasks: 6", 6),
+            ("mpi", "tasks: 3, tasksPerNode: 1, launch: MPI, command: [a]", 3),
+        ] {
+            jobs.push((format!("{kind}-{round}"), pods));
+            site.submit(&format!("{kind}-{round}"), spec).await?;
+        }
+        sleep(Duration::from_millis(random.u64(0..150))).await;
+        site.kill_operator().await?;
+        site.start_operator().await?;
+    }
+
+    for (job, pods) in &jobs {
+        let status = site.reaches(job, Phase::Succeeded).await?;
+        // An MPI attempt that has keys but no pods yet is made afresh. Nothing of it has run.
+        assert!(status.attempts == 1 || job.starts_with("mpi"), "{status:#?}");
+        let left = site.released(job).await?;
+        let attempts: BTreeSet<_> =
+            left.iter().map(|pod| &pod.labels()["berth.dev/attempt"]).collect();
+        assert_eq!((left.len(), attempts.len()), (*pods, 1));
+    }
+    assert_eq!(site.pods.list(&ListParams::default()).await?.items.len(), ROUNDS * 9);
+    assert_eq!(site.secrets().await?, []);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_that_was_frozen_steps_down_without_writing() -> Result<()> {
+    let site = Site::with(plain_nodes(1), &[LEASE]).await?;
+    site.run("before", "").await?;
+    let standby = site.plane.start_operator(&[LEASE]).await?;
+    site.operator.signal(Signal::STOP)?;
+    site.run("during", "").await?;
+
+    // With the new leader frozen too, only the old one could start this job.
+    standby.signal(Signal::STOP)?;
+    site.submit("after", "").await?;
+    site.operator.signal(Signal::CONT)?;
+    logs(&site.operator, "lost the lease").await?;
+    site.running("after", 1).await?;
+    let log = site.operator.log();
+    assert!(log.find("job=\"after\"") > log.rfind("leading"), "{log}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_that_is_told_to_stop_hands_over_at_once() -> Result<()> {
+    const ENDLESS_LEASE: &str = "--lease-duration=10m";
+    let site = Site::with(plain_nodes(1), &[ENDLESS_LEASE]).await?;
+    site.run("before", "").await?;
+    site.operator.signal(Signal::TERM)?;
+    assert!(site.operator.wait().await?.success());
+
+    let _successor = site.plane.start_operator(&[ENDLESS_LEASE]).await?;
+    site.run("after", "").await?;
+    assert_eq!(site.running("before", 1).await?.len(), 1);
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Jobs without MPI.
+
+use anyhow::Result;
+use berth_crds::{Phase, Reason};
+
+use super::{Site, script};
+use crate::jobs::{assert_mentions, nodes};
+
+/// The shell dies of SIGTERM at once. Its child takes a while to save its work.
+const CHECKPOINTS: &str = "sh -c 'trap \"sleep 2; echo saved; exit 0\" TERM; echo up; while :; do sleep 1 & wait; done'\necho unreachable";
+
+#[tokio::test]
+async fn jobs_run_and_end_as_documented_and_keep_their_output() -> Result<()> {
+    let site = Site::new(2, &["--set=jobs.startTimeout=30s,jobs.maxDisruptions=0"]).await?;
+    site.submit("no-image", "image: lab.local/absent:1, resources: {cpu: 100m}, template: {spec: {containers: [{name: main, imagePullPolicy: Never}]}}").await?;
+    a_command_runs_once_a_task(&site).await?;
+    a_script_reaches_the_shell_unchanged(&site).await?;
+    failures_name_their_cause(&site).await?;
+    the_walltime_brings_sigterm_and_then_sigkill(&site).await?;
+    cancelling_lets_a_program_save_its_work(&site).await?;
+
+    let status = site.reaches("no-image", Phase::Failed).await?;
+    assert_eq!(status.reason, Some(Reason::StartFailed));
+    assert_mentions(&status.message, "lab.local/absent:1");
+    site.has_pods("no-image", 0).await.map(drop)
+}
+
+async fn a_command_runs_once_a_task(site: &Site) -> Result<()> {
+    let spec = "tasks: 2, tasksPerNode: 1, workingDir: /dev/shm, resources: {memory: 256Mi}, command: [sh, -c, \
+                'dd if=/dev/zero of=big bs=1M count=100 2>/dev/null && echo $BERTH_INDEX of $BERTH_TASKS in $PWD']";
+    let (_, output) = site.outcome("command", spec, Phase::Succeeded).await?;
+    assert_eq!(output, ["0 of 2 in /dev/shm", "1 of 2 in /dev/shm"]);
+    Ok(())
+}
+
+async fn a_script_reaches_the_shell_unchanged(site: &Site) -> Result<()> {
+    let saved_on_windows = "\u{feff}#!/bin/sh -e\r\necho '$(BERTH_JOB) $$' \"$GREETING\"\r\nfalse\r\necho unreachable\r\n";
+    let sidecar = format!(
+        "template: {{spec: {{terminationGracePeriodSeconds: 1, containers: [{{name: helper, image: {}, command: [sleep, 1d]}}]}}}}",
+        berth_lab::BUSYBOX_IMAGE
+    );
+    let spec =
+        format!("{}, env: [{{name: GREETING, value: hello}}], {sidecar}", script(saved_on_windows));
+    let (status, output) = site.outcome("script", &spec, Phase::Failed).await?;
+    assert_eq!((status.exit_code, output), (Some(1), vec!["$(BERTH_JOB) $$ hello".into()]));
+    Ok(())
+}
+
+async fn failures_name_their_cause(site: &Site) -> Result<()> {
+    let (status, _) = site.outcome("typo", "command: [slover]", Phase::Failed).await?;
+    assert_eq!(status.reason, Some(Reason::Error));
+    assert_mentions(&status.message, "\"slover\": executable file not found");
+
+    let greedy = "resources: {memory: 32Mi}, command: [sh, -c, 'sleep 1; exec dd if=/dev/zero of=/dev/null bs=200M count=1']";
+    let (status, _) = site.outcome("greedy", greedy, Phase::Failed).await?;
+    assert_eq!((status.reason, status.exit_code), (Some(Reason::OutOfMemory), Some(137)));
+
+    let flaky =
+        "retries: 1, command: [sh, -c, 'echo attempt $BERTH_ATTEMPT; test $BERTH_ATTEMPT = 2']";
+    assert_eq!(site.outcome("flaky", flaky, Phase::Succeeded).await?.1, ["attempt 1", "attempt 2"]);
+    Ok(())
+}
+
+async fn the_walltime_brings_sigterm_and_then_sigkill(site: &Site) -> Result<()> {
+    let stubborn = script("trap 'echo ignoring it' TERM; while :; do sleep 1 & wait; done");
+    let spec = format!(
+        "walltime: 10s, {stubborn}, template: {{spec: {{terminationGracePeriodSeconds: 3}}}}"
+    );
+    let (status, output) = site.outcome("stubborn", &spec, Phase::Failed).await?;
+    assert_eq!((status.reason, status.exit_code), (Some(Reason::Walltime), Some(137)));
+    assert!(output.contains(&"ignoring it".into()), "{output:?}");
+    Ok(())
+}
+
+async fn cancelling_lets_a_program_save_its_work(site: &Site) -> Result<()> {
+    site.run("cancelled", &script(CHECKPOINTS)).await?;
+    site.prints("cancelled", "up", 1).await?;
+    site.edit("cancelled", "cancel: true").await?;
+    site.reaches("cancelled", Phase::Cancelled).await?;
+    assert_eq!(site.output("cancelled").await?, ["saved", "up"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_gang_survives_a_drain_and_a_dead_node() -> Result<()> {
+    let operator_on_node1 = r#"--set-json=nodeSelector={"kubernetes.io/hostname": "node1"}"#;
+    let mut site = Site::new(3, &[operator_on_node1, "--set=jobs.nodeTimeout=1s"]).await?;
+    // It exits 0 when told to stop, which must not pass for success.
+    let spec = "tasks: 2, tasksPerNode: 1, command: [sh, -c, 'trap \"exit 0\" TERM; echo up; sleep 1d & wait']";
+    assert_eq!(nodes(&site.run("job", spec).await?), ["node1", "node2"]);
+    site.prints("job", "up", 2).await?;
+
+    site.kubectl("drain node2 --timeout=90s").await?;
+    assert_eq!(nodes(&site.running("job", 2).await?), ["node1", "node3"]);
+
+    site.kubectl("uncordon node2").await?;
+    site.cluster.stop_node("node3").await?;
+    assert_eq!(nodes(&site.running("job", 3).await?), ["node1", "node2"]);
+    let status = site.status("job").await?;
+    assert_eq!((status.disruptions, status.failures), (2, 0));
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Berth against a real Kubernetes. `controller` has simulated nodes, and `kubelets` real ones.
+
+mod controller;
+mod jobs;
+mod kubelets;
