@@ -3,6 +3,7 @@
 //! A [`ControlPlane`] is an API server alone, to which [`SimulatedNodes`] and an [`Operator`] can be
 //! added. A [`Cluster`] has real kubelets too, and needs root.
 
+pub mod bench;
 mod cluster;
 mod control_plane;
 mod debian;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use berth_lab::bench::{self, Benchmark};
 use berth_lab::demo::Demo;
 use berth_lab::{Image, progress};
 use clap::Parser;
@@ -19,6 +20,11 @@ enum Command {
         /// Leave the cluster up to explore, until Ctrl-C.
         #[arg(long)]
         keep: bool,
+    },
+    /// Measure how fast jobs start. Run it as `cargo bench-lab`, on an idle machine.
+    Bench {
+        #[arg(value_enum)]
+        only: Option<Benchmark>,
     },
     /// Write Berth's image as an archive, without Docker.
     Image {
@@ -47,6 +53,7 @@ async fn run(command: Command) -> Result<ExitCode> {
     let work = async {
         match command {
             Command::Demo { keep } => demo(keep).await,
+            Command::Bench { only } => bench::run(only).await,
             Command::Image { name, output } => image(&name, &output).await,
         }
     };

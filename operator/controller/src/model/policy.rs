@@ -33,6 +33,8 @@ impl View for ResourceQuota {
         for entry in resource::named_amounts(status.used.as_ref()) {
             used.raise_to(&Resources::from_iter([plain(entry)]));
         }
+        // Admission enforces the status, which follows the spec a moment later.
+        let hard = [&spec.hard, &status.hard].into_iter();
         let named =
             spec.scopes.into_iter().flatten().map(|scope_name| ScopedResourceSelectorRequirement {
                 scope_name,

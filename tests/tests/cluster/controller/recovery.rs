@@ -112,7 +112,7 @@ async fn a_leader_that_was_frozen_steps_down_without_writing() -> Result<()> {
     logs(&site.operator, "lost the lease").await?;
     site.running("after", 1).await?;
     let log = site.operator.log();
-    assert!(log.find("job=\"after\"") > log.rfind("leading"), "{log}");
+    assert!(log.find("job=\"after\" phase=Starting") > log.rfind("leading"), "{log}");
     Ok(())
 }
 

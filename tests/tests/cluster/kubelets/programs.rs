@@ -90,7 +90,7 @@ async fn a_gang_survives_a_drain_and_a_dead_node() -> Result<()> {
     assert_eq!(nodes(&site.run("job", spec).await?), ["node1", "node2"]);
     site.prints("job", "up", 2).await?;
 
-    site.kubectl("drain node2 --timeout=90s").await?;
+    site.kubectl("drain node2 --delete-emptydir-data --timeout=90s").await?;
     assert_eq!(nodes(&site.running("job", 2).await?), ["node1", "node3"]);
 
     site.kubectl("uncordon node2").await?;

@@ -1,0 +1,110 @@
+//! Benchmarks. Each prints a Markdown table.
+
+mod burst;
+mod latency;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use berth_crds::HpcJob;
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use crate::{
+    BUSYBOX_IMAGE, ControlPlane, Operator, Program, Run, SimulatedNode, SimulatedNodes, progress,
+};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Benchmark {
+    /// From submission until a 4-task job's pods are placed.
+    Placement,
+    /// From `kubectl apply` until an MPI rank prints, on real kubelets. Needs root.
+    FirstOutput,
+    /// Pods placed per second on 1,000 nodes, beside kube-scheduler and the API server's limit.
+    Burst,
+}
+
+pub async fn run(only: Option<Benchmark>) -> Result<()> {
+    ensure!(!cfg!(debug_assertions), "this build is not optimised: run `cargo bench-lab`");
+    progress("Building Berth");
+    Program::Berth.build().await?;
+    Program::Agent.build().await?;
+    let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
+    if wanted(Benchmark::Placement) {
+        latency::placement().await?;
+    }
+    if wanted(Benchmark::FirstOutput) {
+        latency::first_output().await?;
+    }
+    if wanted(Benchmark::Burst) {
+        burst::race().await?;
+    }
+    Ok(())
+}
+
+/// A control plane with nodes of 64 cores that no kubelet serves, so that only placing is timed.
+async fn idle_cluster(nodes: u32) -> Result<ControlPlane> {
+    let plane = ControlPlane::start().await?;
+    let node = |number| SimulatedNode::new(format!("n{number}")).allocatable("cpu", 64);
+    SimulatedNodes::start(&plane, (0..nodes).map(node)).await?;
+    Ok(plane)
+}
+
+async fn install_berth(plane: &ControlPlane) -> Result<Operator> {
+    plane.install_chart(&[]).await?;
+    let operator = plane.start_operator(&[]).await?;
+    plane.kubectl().args(["wait", "queue/default", "--for=create"]).run().await?;
+    Ok(operator)
+}
+
+fn hpc_jobs(plane: &ControlPlane) -> Api<DynamicObject> {
+    Api::default_namespaced_with(plane.client(), &ApiResource::erase::<HpcJob>(&()))
+}
+
+/// No two of these are alike, so that none is spared its dry run.
+fn hpc_job(name: &str, tasks: u32) -> Value {
+    json!({
+        "apiVersion": "berth.dev/v1alpha1",
+        "kind": "HpcJob",
+        "metadata": {"name": name},
+        "spec": {"image": BUSYBOX_IMAGE, "tasks": tasks, "command": ["echo", name]},
+    })
+}
+
+/// Watches from now on, for the time at which `count` more pods have a node.
+async fn time_placed(client: Client, count: usize) -> Result<JoinHandle<Result<Instant>>> {
+    let pods = Api::<Pod>::default_namespaced(client);
+    let mut events = watcher(pods, watcher::Config::default()).default_backoff().boxed();
+    let mut placed = HashSet::new();
+    while let Some(event) = events.try_next().await? {
+        match event {
+            watcher::Event::InitApply(pod) => drop(placed.insert(pod.name_any())),
+            watcher::Event::InitDone => break,
+            _ => {}
+        }
+    }
+    let total = placed.len() + count;
+    Ok(tokio::spawn(async move {
+        // The server drops a watcher that falls behind, and the stream then resumes by itself.
+        let mut pods = events.applied_objects().filter_map(async |pod| pod.ok()).boxed();
+        while placed.len() < total {
+            let pod = pods.next().await.context("the watch ended")?;
+            placed.extend(pod.spec.and_then(|spec| spec.node_name).and(pod.metadata.name));
+        }
+        Ok(Instant::now())
+    }))
+}
+
+/// The median of some samples, with their range.
+fn summary(mut samples: Vec<f64>, decimals: usize) -> impl Display {
+    samples.sort_by(f64::total_cmp);
+    let [low, median, high] = [0, samples.len() / 2, samples.len() - 1].map(|at| samples[at]);
+    format!("{median:.decimals$} ({low:.decimals$} to {high:.decimals$})")
+}

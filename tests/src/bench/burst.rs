@@ -1,0 +1,125 @@
+//! Many jobs at once: Berth beside Kubernetes' own controllers, and beside no scheduler at all.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, PostParams};
+use serde_json::{Value, json};
+
+use super::{hpc_job, hpc_jobs, idle_cluster, install_berth, summary, time_placed};
+use crate::host::daemon::Daemon;
+use crate::{BUSYBOX_IMAGE, ControlPlane, progress};
+
+const NODES: u32 = 1000;
+const RUNS: usize = 3;
+const IN_FLIGHT: usize = 32;
+
+/// Jobs, and tasks in each.
+const WORKLOADS: [(u32, u32); 3] = [(500, 10), (10, 500), (3000, 1)];
+
+#[derive(Clone, Copy, Debug)]
+enum Contestant {
+    Berth,
+    KubeScheduler,
+    PlacedPods,
+}
+
+pub async fn race() -> Result<()> {
+    let contestants = [Contestant::Berth, Contestant::KubeScheduler, Contestant::PlacedPods];
+    let mut table = String::from(
+        "| Pods placed per second | Berth | Job + kube-scheduler | API server's limit |\n|---|---|---|---|",
+    );
+    for (jobs, tasks) in WORKLOADS {
+        let mut rates = contestants.map(|_| Vec::new());
+        for _ in 0..RUNS {
+            for (&contestant, rates) in contestants.iter().zip(&mut rates) {
+                let rate = pods_per_second(contestant, jobs, tasks).await?;
+                progress(format_args!(
+                    "{jobs} jobs of {tasks}, {contestant:?}: {rate:.0} pods a second"
+                ));
+                rates.push(rate);
+            }
+        }
+        let [berth, peer, limit] = rates.map(|rates| summary(rates, 0));
+        table += &format!("\n| {jobs} jobs of {tasks} | {berth} | {peer} | {limit} |");
+    }
+    println!("\n{table}");
+    Ok(())
+}
+
+/// On a fresh cluster, from the first submission until every pod has a node.
+async fn pods_per_second(contestant: Contestant, jobs: u32, tasks: u32) -> Result<f64> {
+    let plane = idle_cluster(NODES).await?;
+    let api = |kind: ApiResource| Api::default_namespaced_with(plane.client(), &kind);
+    let (_operator, _controllers);
+    let (api, manifest, objects): (_, fn(u32, u32) -> Value, _) = match contestant {
+        Contestant::Berth => {
+            _operator = install_berth(&plane).await?;
+            (hpc_jobs(&plane), |number, tasks| hpc_job(&format!("job-{number}"), tasks), jobs)
+        }
+        Contestant::KubeScheduler => {
+            _controllers = start_unthrottled_controllers(&plane)?;
+            (api(ApiResource::erase::<Job>(&())), batch_job, jobs)
+        }
+        Contestant::PlacedPods => {
+            (api(ApiResource::erase::<Pod>(&())), |number, _| placed_pod(number), jobs * tasks)
+        }
+    };
+    let submit = async |number, tasks| {
+        let object: DynamicObject = serde_json::from_value(manifest(number, tasks))?;
+        anyhow::Ok(api.create(&PostParams::default(), &object).await.map(drop)?)
+    };
+
+    // One pod first, so that the clock does not run while a contestant starts up.
+    let warm = time_placed(plane.client(), 1).await?;
+    submit(objects, 1).await?;
+    warm.await??;
+
+    let placed = time_placed(plane.client(), (jobs * tasks) as usize).await?;
+    let start = Instant::now();
+    stream::iter(0..objects)
+        .map(Ok)
+        .try_for_each_concurrent(IN_FLIGHT, |number| submit(number, tasks))
+        .await?;
+    Ok(f64::from(jobs * tasks) / (placed.await?? - start).as_secs_f64())
+}
+
+fn pod_spec() -> Value {
+    let main =
+        json!({"name": "main", "image": BUSYBOX_IMAGE, "resources": {"requests": {"cpu": 1}}});
+    json!({"restartPolicy": "Never", "containers": [main]})
+}
+
+fn placed_pod(number: u32) -> Value {
+    let mut spec = pod_spec();
+    spec["nodeName"] = format!("n{}", number % NODES).into();
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("pod-{number}")}, "spec": spec})
+}
+
+fn batch_job(number: u32, tasks: u32) -> Value {
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": format!("job-{number}")},
+        "spec": {"parallelism": tasks, "completions": tasks, "template": {"spec": pod_spec()}},
+    })
+}
+
+fn start_unthrottled_controllers(plane: &ControlPlane) -> Result<[Daemon; 2]> {
+    let start = |program: &str, args: &[&str]| {
+        let mut command = plane.command(plane.tools.join(program));
+        command.arg("--kubeconfig").arg(plane.kubeconfig()).args(args);
+        command.args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=10000",
+            "--kube-api-burst=10000",
+        ]);
+        plane.scratch.spawn(program, &mut command)
+    };
+    let only_jobs = ["--controllers=job", "--concurrent-job-syncs=32"];
+    Ok([start("kube-controller-manager", &only_jobs)?, start("kube-scheduler", &[])?])
+}

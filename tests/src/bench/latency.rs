@@ -1,0 +1,68 @@
+//! How long one job takes to start on an idle cluster.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DynamicObject, PostParams};
+use tokio::time::sleep;
+
+use super::{hpc_job, hpc_jobs, idle_cluster, summary, time_placed};
+use crate::demo::{Demo, JOB};
+use crate::{Cluster, Run, progress};
+
+const TASKS: u32 = 4;
+
+pub async fn placement() -> Result<()> {
+    const RUNS: usize = 21;
+    progress("Timing the placement of 4-task jobs");
+    let plane = idle_cluster(4).await?;
+    let _operator = super::install_berth(&plane).await?;
+
+    let (mut by_kubectl, mut by_api, mut kubectl_alone) = (Vec::new(), Vec::new(), Vec::new());
+    let millis = |from: Instant, to: Instant| (to - from).as_secs_f64() * 1e3;
+    for run in 0..RUNS {
+        let placed = time_placed(plane.client(), TASKS as usize).await?;
+        sleep(Duration::from_millis(300)).await;
+        let start = Instant::now();
+        plane.apply(&hpc_job(&format!("kubectl-{run}"), TASKS).to_string()).await?;
+        kubectl_alone.push(millis(start, Instant::now()));
+        by_kubectl.push(millis(start, placed.await??));
+
+        let placed = time_placed(plane.client(), TASKS as usize).await?;
+        let job: DynamicObject = serde_json::from_value(hpc_job(&format!("api-{run}"), TASKS))?;
+        sleep(Duration::from_millis(300)).await;
+        let start = Instant::now();
+        hpc_jobs(&plane).create(&PostParams::default(), &job).await?;
+        by_api.push(millis(start, placed.await??));
+    }
+    println!("\n| A 4-task job, {RUNS} runs | Milliseconds |\n|---|---|");
+    println!("| Start of `kubectl apply` to all pods placed | {} |", summary(by_kubectl, 0));
+    println!("| `kubectl apply` itself, start to exit | {} |", summary(kubectl_alone, 0));
+    println!("| Start of the API request to all pods placed | {} |", summary(by_api, 0));
+    Ok(())
+}
+
+pub async fn first_output() -> Result<()> {
+    const RUNS: usize = 7;
+    progress("Timing the demo's job on real kubelets");
+    let demo = Demo::on(Cluster::start(3).await?).await?;
+    let kubectl = async |words: String| demo.plane().kubectl().args(words.split(' ')).run().await;
+
+    let mut seconds = Vec::new();
+    for _ in 0..RUNS {
+        let start = Timestamp::now();
+        demo.submit().await?;
+        kubectl(format!("wait hpcjob/{JOB} --for=condition=Complete --timeout=2m")).await?;
+        // The container runtime stamps each line, by this machine's clock.
+        let log = kubectl(format!("logs -l berth.dev/job={JOB} --timestamps --tail=-1")).await?;
+        let (stamp, _) =
+            log.lines().find_map(|line| line.split_once(" rank ")).context("no rank printed")?;
+        seconds.push(stamp.parse::<Timestamp>()?.duration_since(start).as_secs_f64());
+        kubectl(format!("delete hpcjob/{JOB} --cascade=foreground")).await?;
+        sleep(Duration::from_secs(3)).await;
+    }
+    println!("\n| 6 Open MPI ranks on 3 nodes, {RUNS} runs | Seconds |\n|---|---|");
+    println!("| Start of `kubectl apply` to the first rank's output | {} |", summary(seconds, 1));
+    Ok(())
+}
