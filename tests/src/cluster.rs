@@ -43,6 +43,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Whether a test must do without real nodes, which it then says. In CI it never may.
+    pub fn is_skipped() -> bool {
+        let is_skipped = !is_root() && std::env::var_os("CI").is_none();
+        if is_skipped {
+            crate::progress("Skipping a test of real kubelets, which need root");
+        }
+        is_skipped
+    }
+
     pub async fn start(nodes: u8) -> Result<Self> {
         ensure!(is_root(), "real kubelets need root");
         let cgroups = Cgroups::new()?;

@@ -24,5 +24,6 @@ pub use image::{BERTH_IMAGE, BUSYBOX_IMAGE, Image, OPENMPI_IMAGE};
 pub use operator::Operator;
 pub use rustix::process::Signal;
 pub use simulated::{SimulatedNode, SimulatedNodes};
+pub use tools::tools;
 pub use wait::{wait_for, wait_for_within};
 pub use workspace::{Program, repository};

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use berth_lab::bench::{self, Benchmark};
 use berth_lab::demo::Demo;
-use berth_lab::{Image, progress};
+use berth_lab::{Image, progress, tools};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -26,6 +26,8 @@ enum Command {
         #[arg(value_enum)]
         only: Option<Benchmark>,
     },
+    /// Install kubectl, helm and the servers if they are missing, and print their folder.
+    Tools,
     /// Write Berth's image as an archive, without Docker.
     Image {
         /// The image's name and tag.
@@ -54,6 +56,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         match command {
             Command::Demo { keep } => demo(keep).await,
             Command::Bench { only } => bench::run(only).await,
+            Command::Tools => tools().await.map(|folder| println!("{}", folder.display())),
             Command::Image { name, output } => image(&name, &output).await,
         }
     };

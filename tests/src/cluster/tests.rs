@@ -43,8 +43,7 @@ fn has_ended(status: &Value) -> bool {
 
 #[tokio::test]
 async fn real_nodes_run_pods_and_leave_nothing_behind() -> Result<()> {
-    if !is_root() && std::env::var_os("CI").is_none() {
-        crate::progress("Skipping a test of real kubelets, which need root");
+    if Cluster::is_skipped() {
         return Ok(());
     }
     let mut cluster = Cluster::start(2).await?;

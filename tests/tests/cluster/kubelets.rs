@@ -25,11 +25,15 @@ struct Site {
 }
 
 impl Site {
-    async fn new(nodes: u8, helm_args: &[&str]) -> Result<Self> {
+    /// `None` where real nodes are skipped.
+    async fn new(nodes: u8, helm_args: &[&str]) -> Result<Option<Self>> {
+        if Cluster::is_skipped() {
+            return Ok(None);
+        }
         let turn = ONE_AT_A_TIME.lock().await;
         let cluster = Cluster::start(nodes).await?;
         cluster.install_berth(helm_args).await?;
-        Ok(Self { jobs: Jobs::new(&cluster, "default"), cluster, _turn: turn })
+        Ok(Some(Self { jobs: Jobs::new(&cluster, "default"), cluster, _turn: turn }))
     }
 
     async fn kubectl(&self, words: &str) -> Result<String> {

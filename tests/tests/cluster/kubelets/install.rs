@@ -8,7 +8,7 @@ use super::{Site, script};
 
 #[tokio::test]
 async fn uninstalling_strands_no_pod_and_loses_no_job() -> Result<()> {
-    let site = Site::new(1, &[]).await?;
+    let Some(site) = Site::new(1, &[]).await? else { return Ok(()) };
     site.run("kept", &script("until [ -e /dev/shm/go ]; do sleep 1; done; echo done")).await?;
     site.run("dropped", &script("sleep 1d")).await?;
 

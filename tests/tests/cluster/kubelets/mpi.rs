@@ -20,7 +20,7 @@ fn five_ranks(rest: &str) -> String {
 
 #[tokio::test]
 async fn plain_mpirun_runs_a_gang() -> Result<()> {
-    let site = Site::new(3, &[]).await?;
+    let Some(site) = Site::new(3, &[]).await? else { return Ok(()) };
     site.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted").await?;
 
     ranks_run_where_they_were_placed(&site).await?;

@@ -11,7 +11,10 @@ const CHECKPOINTS: &str = "sh -c 'trap \"sleep 2; echo saved; exit 0\" TERM; ech
 
 #[tokio::test]
 async fn jobs_run_and_end_as_documented_and_keep_their_output() -> Result<()> {
-    let site = Site::new(2, &["--set=jobs.startTimeout=30s,jobs.maxDisruptions=0"]).await?;
+    let Some(site) = Site::new(2, &["--set=jobs.startTimeout=30s,jobs.maxDisruptions=0"]).await?
+    else {
+        return Ok(());
+    };
     site.submit("no-image", "image: lab.local/absent:1, resources: {cpu: 100m}, template: {spec: {containers: [{name: main, imagePullPolicy: Never}]}}").await?;
     a_command_runs_once_a_task(&site).await?;
     a_script_reaches_the_shell_unchanged(&site).await?;
@@ -84,7 +87,10 @@ async fn cancelling_lets_a_program_save_its_work(site: &Site) -> Result<()> {
 #[tokio::test]
 async fn a_gang_survives_a_drain_and_a_dead_node() -> Result<()> {
     let operator_on_node1 = r#"--set-json=nodeSelector={"kubernetes.io/hostname": "node1"}"#;
-    let mut site = Site::new(3, &[operator_on_node1, "--set=jobs.nodeTimeout=1s"]).await?;
+    let Some(mut site) = Site::new(3, &[operator_on_node1, "--set=jobs.nodeTimeout=1s"]).await?
+    else {
+        return Ok(());
+    };
     // It exits 0 when told to stop, which must not pass for success.
     let spec = "tasks: 2, tasksPerNode: 1, command: [sh, -c, 'trap \"exit 0\" TERM; echo up; sleep 1d & wait']";
     assert_eq!(nodes(&site.run("job", spec).await?), ["node1", "node2"]);
