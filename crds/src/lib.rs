@@ -1,6 +1,8 @@
 //! Berth's API, `berth.dev/v1alpha1`. The CRDs, with their validation, are generated from these
 //! types, so doc comments here are what `kubectl explain` prints.
 
+#![expect(clippy::duplicated_attributes, reason = "it misreads the repeated keys of printcolumn")]
+
 pub mod hpc_job;
 pub mod labels;
 pub mod manifests;
