@@ -23,7 +23,7 @@ pub fn files() -> Vec<(PathBuf, String)> {
         let mut document = json!(crd);
         let root = document.pointer_mut(ROOT_SCHEMA).expect("a CRD has a schema");
         // The server then drops `field: null`, so no rule or reader has to allow for it.
-        schema::strip(root, "nullable");
+        schema::visit(root, "", &mut |_, schema| drop(schema.remove("nullable")));
         if crd.spec.names.kind == "HpcJob" {
             freeze_spec(root);
         }

@@ -1,7 +1,9 @@
 //! Edits to generated schemas, for types that Berth borrows from Kubernetes.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+
+const QUANTITY: &str = r"^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$";
 
 /// A CEL rule, with the message that `kubectl apply` prints when it does not hold.
 pub fn rule(holds: &str, message: &str) -> Value {
@@ -15,7 +17,13 @@ impl Borrowed {
     /// Leaves out the descriptions, which would take a CRD past what client-side apply allows.
     pub fn of<T: JsonSchema>(generator: &mut SchemaGenerator) -> Self {
         let mut schema = generator.subschema_for::<T>().to_value();
-        strip(&mut schema, "description");
+        visit(&mut schema, "", &mut |field, schema| {
+            schema.remove("description");
+            // Of the fields that take a number or a string, all but ports are quantities.
+            if schema.contains_key("x-kubernetes-int-or-string") && field != "port" {
+                schema.insert("pattern".into(), QUANTITY.into());
+            }
+        });
         Self(schema)
     }
 
@@ -66,16 +74,20 @@ fn any_object() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// Removes a keyword at every depth, but no field that happens to share its name.
-pub fn strip(schema: &mut Value, unwanted: &str) {
+/// Calls `edit` on a schema and on each one within it, with the name of its field.
+pub fn visit(
+    schema: &mut Value,
+    field: &str,
+    edit: &mut impl FnMut(&str, &mut Map<String, Value>),
+) {
     let Some(schema) = schema.as_object_mut() else { return };
-    schema.remove(unwanted);
+    edit(field, schema);
     for (keyword, value) in schema {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(fields)) => {
-                fields.values_mut().for_each(|field| strip(field, unwanted));
+                fields.iter_mut().for_each(|(name, inner)| visit(inner, name, edit));
             }
-            ("items" | "additionalProperties", inner) => strip(inner, unwanted),
+            ("items" | "additionalProperties", inner) => visit(inner, field, edit),
             _ => {}
         }
     }

@@ -21,6 +21,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -42,6 +46,6 @@ spec:
       restartPolicy: OnFailure
       {{- include "berth.pod" . | nindent 6 }}
       containers:
-        - name: release-pods
+        - name: clean-up
           {{- include "berth.container" . | nindent 10 }}
-          args: [release-pods]
+          args: [clean-up]

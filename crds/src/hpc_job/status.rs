@@ -126,10 +126,11 @@ pub enum Reason {
     QueueNotFound,
     QueueLimit,
     Quota,
-    VolumeNotBound,
+    Volume,
     AdmissionDenied,
     AdmissionPending,
     Suspended,
+    Interrupted,
 
     // The job's own ends.
     Completed,

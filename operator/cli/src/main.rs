@@ -21,8 +21,8 @@ struct Cli {
 enum Command {
     /// Schedule and run the cluster's HpcJobs
     Operator(operator::Options),
-    /// Take Berth's finalizer off its pods, once the operator has been removed
-    ReleasePods,
+    /// Once the operator has been removed, let go of its pods and delete its lease
+    CleanUp,
 }
 
 #[tokio::main]
@@ -32,10 +32,6 @@ async fn main() -> Result<()> {
     let config = Config::infer().await.context("cannot find a cluster: set KUBECONFIG")?;
     match cli.command {
         Command::Operator(options) => options.run(config).await,
-        Command::ReleasePods => {
-            let released = berth_controller::release_pods(config.try_into()?).await?;
-            tracing::info!(released, "took the finalizer off Berth's pods");
-            Ok(())
-        }
+        Command::CleanUp => Ok(berth_controller::clean_up(config.try_into()?).await?),
     }
 }

@@ -21,6 +21,9 @@ const FRESH: Duration = Duration::from_mins(1);
 
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
 
+/// Half of what a namespace may have in flight, so that dry runs never crowd out real writes.
+const PROBES_PER_NAMESPACE: usize = 16;
+
 /// A dry run to make.
 pub struct Probe {
     pub ticket: Ticket,
@@ -58,16 +61,16 @@ pub struct Entry {
     /// The dry run under way.
     ticket: Option<Ticket>,
     pub answer: Option<Answer>,
-    /// When the answer came, or else when it was asked for.
+    /// When the answer came, or else when it was first wanted.
     pub since: Timestamp,
     refusals: u32,
     in_use: bool,
 }
 
 impl Entry {
-    /// When to ask again.
+    /// When a refusal is worth asking about again.
     pub fn retry_at(&self) -> Option<Timestamp> {
-        let is_refused = self.ticket.is_none() && matches!(self.answer, Some(Answer::Refused(..)));
+        let is_refused = matches!(self.answer, Some(Answer::Refused(..)));
         is_refused.then(|| self.since + RETRY.after(self.refusals.saturating_sub(1)))
     }
 }
@@ -76,18 +79,21 @@ impl Entry {
 pub struct Admissions {
     entries: HashMap<Fingerprint, Entry>,
     tickets: u64,
+    /// Dry runs under way, by namespace.
+    probing: HashMap<String, usize>,
 }
 
 impl Admissions {
-    /// What is known for a job, and a ticket if a dry run is due.
+    /// What is known for a job, and a ticket if a dry run should be made now.
     pub fn look_up(
         &mut self,
         job: &Job,
         context: Context,
         now: Timestamp,
     ) -> (&Entry, Option<Ticket>) {
+        let namespace = &job.key.namespace;
         let unasked = || Entry {
-            namespace: job.key.namespace.clone(),
+            namespace: namespace.clone(),
             context,
             ticket: None,
             answer: None,
@@ -101,31 +107,41 @@ impl Admissions {
         }
         entry.in_use = true;
 
-        let is_new = entry.answer.is_none() && entry.ticket.is_none();
-        let ticket = (is_new || entry.retry_at().is_some_and(|at| at <= now)).then(|| {
-            self.tickets += 1;
-            *entry.ticket.insert(Ticket(job.fingerprint, self.tickets))
-        });
-        (entry, ticket)
+        let is_due = entry.answer.is_none() || entry.retry_at().is_some_and(|at| at <= now);
+        if !is_due
+            || entry.ticket.is_some()
+            || self.probing.get(namespace) == Some(&PROBES_PER_NAMESPACE)
+        {
+            return (entry, None);
+        }
+        *self.probing.entry(namespace.clone()).or_default() += 1;
+        self.tickets += 1;
+        entry.ticket = Some(Ticket(job.fingerprint, self.tickets));
+        (entry, entry.ticket)
     }
 
-    pub fn record(&mut self, ticket: Ticket, answer: Answer, now: Timestamp) {
+    pub fn record(&mut self, namespace: &str, ticket: Ticket, answer: Answer, now: Timestamp) {
+        self.probing.entry(namespace.into()).and_modify(|count| *count -= 1);
+        self.probing.retain(|_, count| *count > 0);
         if let Some(entry) = self.entries.get_mut(&ticket.0).filter(|it| it.ticket == Some(ticket))
         {
-            entry.refusals +=
-                u32::from(matches!(answer, Answer::Refused(..) | Answer::OverQuota(..)));
+            let is_refusal = matches!(answer, Answer::Refused(..) | Answer::OverQuota(..));
+            entry.refusals = if is_refusal { entry.refusals + 1 } else { 0 };
             (entry.ticket, entry.answer, entry.since) = (None, Some(answer), now);
         }
     }
 
     /// The quota seems to have room again, so the real answer can be had.
-    pub fn confirm(&mut self, fingerprint: Fingerprint, now: Timestamp) {
+    pub fn ask_again(&mut self, fingerprint: Fingerprint, now: Timestamp) {
         let Some(entry) = self.entries.get_mut(&fingerprint) else { return };
-        let Some(Answer::OverQuota(_, words)) = entry.answer.clone() else { return };
-        entry.answer = Some(Answer::Refused(Reason::Quota, words));
-        if entry.refusals == 1 {
+        match entry.answer.take() {
             // With no answer on file, the job keeps its place while the server is asked.
-            (entry.answer, entry.since) = (None, now);
+            Some(Answer::OverQuota(..)) if entry.refusals == 1 => entry.since = now,
+            // The server has disagreed with that guess before, so go by its word and back off.
+            Some(Answer::OverQuota(_, words)) => {
+                entry.answer = Some(Answer::Refused(Reason::Quota, words))
+            }
+            other => entry.answer = other,
         }
     }
 

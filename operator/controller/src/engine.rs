@@ -11,7 +11,7 @@ mod settle;
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use indexmap::IndexSet;
@@ -33,12 +33,16 @@ use crate::{
     health::Readiness,
     index::{Index, Watches},
     lifecycle::Memory,
-    model::Key,
+    model::{Key, job::Job},
     schedule::{Inputs, Scheduler, Verdict},
 };
 
 /// How long a shutdown waits for writes that are under way.
 const DRAIN: Duration = Duration::from_secs(5);
+
+/// After a pass the planner rests this many times as long, so that a flood of changes is taken in
+/// batches and costs a fifth of a core at most.
+const REST_FACTOR: u32 = 4;
 
 pub struct Engine {
     executor: Executor,
@@ -48,10 +52,11 @@ pub struct Engine {
     memories: HashMap<Key, Memory>,
     alarms: Alarms,
     needs_plan: bool,
+    rest_until: Timestamp,
     /// Jobs whose next step may have changed.
     touched: IndexSet<Key>,
-    /// Jobs with a step under way.
-    busy: HashSet<Key>,
+    /// Jobs with a step under way and, if that creates pods, the job as it was then.
+    busy: HashMap<Key, Option<Arc<Job>>>,
     /// Jobs whose last step failed.
     failing: HashMap<Key, Failure>,
     tasks: JoinSet<Report>,
@@ -78,8 +83,9 @@ impl Engine {
             memories: HashMap::new(),
             alarms: Alarms::default(),
             needs_plan: true,
+            rest_until: Timestamp::MIN,
             touched: IndexSet::new(),
-            busy: HashSet::new(),
+            busy: HashMap::new(),
             failing: HashMap::new(),
             tasks: JoinSet::new(),
             errands: Errands::default(),
@@ -123,8 +129,12 @@ impl Engine {
         if !self.index.is_synced() {
             return;
         }
-        if std::mem::take(&mut self.needs_plan) {
+        if self.needs_plan && Timestamp::now() < self.rest_until {
+            self.alarms.set(Alarm::Plan, Some(self.rest_until));
+        } else if std::mem::take(&mut self.needs_plan) {
+            let began = Instant::now();
             self.plan();
+            self.rest_until = Timestamp::now() + began.elapsed() * REST_FACTOR;
         }
         for key in std::mem::take(&mut self.touched) {
             self.advance(key, false);
@@ -134,15 +144,21 @@ impl Engine {
 
     fn plan(&mut self) {
         let now = Timestamp::now();
-        let inputs =
-            Inputs { index: &self.index, memories: &self.memories, settings: &self.settings, now };
+        let launching: Vec<_> = self.busy.values().flatten().collect();
+        let inputs = Inputs {
+            launching: &launching,
+            index: &self.index,
+            memories: &self.memories,
+            settings: &self.settings,
+            now,
+        };
         let outputs = self
             .scheduler
             .pass(inputs, |key| self.failing.get(key).is_some_and(|it| it.holds_back(now)));
         self.alarms.set(Alarm::Plan, outputs.again_at);
         for probe in outputs.probes {
             self.spawn(|executor| async move {
-                Report::Probe(probe.ticket, executor.probe(probe).await)
+                Report::Probe(probe.namespace.clone(), probe.ticket, executor.probe(probe).await)
             });
         }
         for (key, verdict) in outputs.verdicts {

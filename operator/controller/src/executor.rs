@@ -92,7 +92,7 @@ impl Executor {
             serde_json::from_value(operations).expect("these are valid operations"),
         );
         let (jobs, params) = (self.api::<RawJob>(namespace), PatchParams::default());
-        self.gate.send(namespace, jobs.patch_status(&job.name, &params, &patch)).await
+        self.gate.report(namespace, jobs.patch_status(&job.name, &params, &patch)).await
     }
 
     async fn create_keys(&self, namespace: &str, metadata: ObjectMeta) -> Result<(), Error> {
@@ -194,7 +194,7 @@ pub fn remove_finalizer() -> Patch<Value> {
     )
 }
 
-fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::Refused(status)) if status.is_not_found() => Ok(None),
         other => other.map(Some),

@@ -26,10 +26,9 @@ pub struct Member<'a> {
 }
 
 impl Member<'_> {
-    /// The gang's smallest pod, on no node. Admission is asked about this one.
+    /// The pod that admission is asked about: the gang's first, as far as the spec fixes it.
     pub fn sample(spec: &HpcJobSpec) -> Self {
-        let on_last_node = spec.tasks_per_node.map_or(1, |each| (spec.tasks - 1) % each + 1);
-        let tasks = if spec.is_mpi() { on_last_node } else { 1 };
+        let tasks = spec.tasks_per_node.filter(|_| spec.is_mpi()).unwrap_or(1).min(spec.tasks);
         Self { index: 0, node: "", tasks, first_on_node: spec.is_mpi() }
     }
 }

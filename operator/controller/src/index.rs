@@ -101,6 +101,10 @@ impl Index {
             || self.limit_ranges.in_namespace(namespace).any(|(_, range)| range.needs_cpu_limit)
     }
 
+    pub fn classes_of_queue(&self, queue: &str) -> &[String] {
+        self.queues.named(queue).map_or(&[], |queue| &queue.node_classes)
+    }
+
     /// Whether a node is in one of some classes. An empty list stands for every node.
     pub fn in_any_class(&self, node: &Node, names: &[String]) -> bool {
         let mut classes = names.iter().filter_map(|name| self.classes.named(name));
@@ -109,7 +113,7 @@ impl Index {
 
     /// The tolerations that a job gets on a node, from those of its classes that the job may use.
     pub fn granted_tolerations(&self, job: &HpcJobSpec, node: &Node) -> Vec<&Toleration> {
-        let of_queue = self.queues.named(&job.queue).map_or(&[][..], |queue| &queue.node_classes);
+        let of_queue = self.classes_of_queue(&job.queue);
         let may_use = |name| {
             of_queue.is_empty() || of_queue.contains(name) || job.node_classes().contains(name)
         };

@@ -17,6 +17,7 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::{Settings, health::Readiness};
@@ -65,8 +66,16 @@ impl Election {
         }
     }
 
-    /// Renews the lease, and returns once the term is over.
-    pub async fn hold(&mut self, term: &Term) {
+    /// Keeps the lease until it is lost, or until `done`, when it is handed back.
+    pub async fn hold(mut self, term: Term, done: CancellationToken) -> Self {
+        match done.run_until_cancelled(self.renew(&term)).await {
+            Some(()) => warn!("lost the lease; standing by"),
+            None => self.resign().await,
+        }
+        self
+    }
+
+    async fn renew(&mut self, term: &Term) {
         loop {
             sleep(self.duration / 8).await;
             if !term.holds() {
@@ -81,7 +90,7 @@ impl Election {
     }
 
     /// Frees the lease, so that a successor need not wait for it to expire.
-    pub async fn resign(&self) {
+    async fn resign(&self) {
         let release = async {
             let mut lease = self.leases.get(NAME).await?;
             if lease.spec.get_or_insert_default().holder_identity.take().as_ref()

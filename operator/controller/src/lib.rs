@@ -24,4 +24,4 @@ mod settings;
 mod setup;
 mod uninstall;
 
-pub use self::{operator::run, settings::Settings, uninstall::release_pods};
+pub use self::{operator::run, settings::Settings, uninstall::clean_up};

@@ -23,7 +23,7 @@ use crate::{
     index::Index,
     model::{
         Key,
-        job::{Job, LiveJob},
+        job::{Job, LiveJob, Unreadable},
         profile::Profile,
     },
     schedule::Verdict,
@@ -37,6 +37,8 @@ pub const STOP_MARGIN: Duration = Duration::from_secs(15);
 
 pub enum Next {
     Do(Step),
+    /// Say why a job waits, when there is time.
+    Explain(Step),
     /// Nothing to do until something changes, or until this time.
     Idle(Option<Timestamp>),
 }
@@ -68,6 +70,15 @@ pub struct Memory {
     pub refusal: Option<Ending>,
 }
 
+impl Memory {
+    /// The job has left the queue, on the planner's word or a predecessor's.
+    pub fn on_start(&mut self) {
+        if let Some(Verdict::Start(start)) = self.verdict.take() {
+            self.profile = Some(start.profile);
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
     pub index: &'a Index,
@@ -80,7 +91,9 @@ impl Situation<'_> {
     pub fn next(self, key: &Key) -> Next {
         let job = self.index.jobs.get(key);
         let next = job.map_or(Next::Idle(None), |job| self.advance(job));
-        let Next::Idle(_) = next else { return next };
+        if let Next::Do(_) = next {
+            return next;
+        }
         let chores: Vec<_> = self.chores(key, job).take(BATCH).collect();
         if chores.is_empty() { next } else { Next::Do(Step::Tidy(chores)) }
     }
@@ -92,7 +105,18 @@ impl Situation<'_> {
                 self.record(job.job, job.status.clone(), None)
             }
             (Some(job), ..) => self.advance_waiting(job),
-            (None, Err(error), Some(status)) if status.phase == Phase::Pending => {
+            (None, Err(Unreadable { cancel: true, .. }), Some(status))
+                if status.phase == Phase::Pending =>
+            {
+                self.record(
+                    job,
+                    self.end_waiting(status, Phase::Cancelled, &Ending::cancelled()),
+                    None,
+                )
+            }
+            (None, Err(Unreadable { error, .. }), Some(status))
+                if status.phase == Phase::Pending =>
+            {
                 let message = format!("The spec cannot be read: {error}. Edit the job.");
                 self.record(job, transitions::wait(status, Reason::Invalid, message), None)
             }
@@ -162,10 +186,14 @@ impl Situation<'_> {
         status.message.truncate(status.message.floor_char_boundary(1024));
         status.observed_generation = job.generation;
         conditions::update(&mut status, self.now);
-        if job.status.as_ref() == Some(&status) {
-            Next::Idle(until)
-        } else {
-            Next::Do(Step::Record(job.clone(), Box::new(status)))
+        let still_waits =
+            |before: &HpcJobStatus| [before.phase, status.phase] == [Phase::Pending; 2];
+        match &job.status {
+            Some(before) if *before == status => Next::Idle(until),
+            Some(before) if still_waits(before) => {
+                Next::Explain(Step::Record(job.clone(), Box::new(status)))
+            }
+            _ => Next::Do(Step::Record(job.clone(), Box::new(status))),
         }
     }
 }

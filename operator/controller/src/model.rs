@@ -1,5 +1,6 @@
 //! Kubernetes objects, reduced to what Berth decides by. Nothing here does I/O.
 
+pub mod end;
 pub mod job;
 pub mod member;
 pub mod node;

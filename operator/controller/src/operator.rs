@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use kube::{Client, Config};
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::{Settings, engine::Engine, executor::Executor, health, lease::Election, setup};
 
@@ -36,10 +36,16 @@ pub async fn run(
             let engine = Engine::new(Executor::new(client.clone(), term.clone()), settings.clone());
             engine.run(&client, &ready, &shutdown).await;
         };
-        tokio::select! {
-            () = election.hold(&term) => warn!("lost the lease; standing by"),
-            () = lead => election.resign().await,
-        }
+        // On a task of its own, a renewal never waits for a long planning pass.
+        let led = CancellationToken::new();
+        let mut holding = tokio::spawn(election.hold(term.clone(), led.clone()));
+        election = tokio::select! {
+            lost = &mut holding => lost?,
+            () = lead => {
+                led.cancel();
+                holding.await?
+            }
+        };
     }
     info!("stopped");
     Ok(())

@@ -29,7 +29,7 @@ use crate::{
     lifecycle::Memory,
     model::{
         Key,
-        job::{Fingerprint, LiveJob},
+        job::{Fingerprint, Job, LiveJob},
         profile::Profile,
     },
 };
@@ -37,6 +37,9 @@ use crate::{
 /// How long later jobs wait for an earlier one's dry run. It keeps the queue's order without
 /// letting one slow webhook hold everybody up.
 const ADMISSION_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How long a dry run may take before the job says that it waits for one.
+const ADMISSION_SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub enum Verdict {
@@ -57,6 +60,8 @@ pub struct Start {
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub index: &'a Index,
+    /// Jobs whose pods are being created right now.
+    pub launching: &'a [&'a Arc<Job>],
     pub memories: &'a HashMap<Key, Memory>,
     pub settings: &'a Arc<Settings>,
     pub now: Timestamp,
@@ -95,8 +100,10 @@ struct Candidate<'a> {
 enum Screening<'a> {
     Passed(Candidate<'a>),
     Decided(Verdict),
-    /// Its dry run is on its way.
+    /// Its dry run is on its way, and later jobs wait for it.
     Asking,
+    /// Its dry run is slow, and later jobs go on.
+    Deferred,
 }
 
 impl Scheduler {
@@ -124,6 +131,7 @@ impl Scheduler {
                     outputs.verdicts.push((job.job.key.clone(), verdict))
                 }
                 Screening::Asking => is_asking = true,
+                Screening::Deferred => {}
             }
         }
         self.admissions.prune(inputs.now);
@@ -153,7 +161,7 @@ impl Scheduler {
         let limit_cpu = index.needs_cpu_limit(namespace);
         let context = Context { has_deadline: walltime.is_some(), limit_cpu };
         let (entry, ticket) = self.admissions.look_up(job.job, context, now);
-        outputs.again_by(entry.retry_at());
+        outputs.again_by(entry.retry_at().filter(|&at| now < at));
         outputs.probes.extend(ticket.map(|ticket| {
             let deadline = walltime.map(|walltime| now + walltime.duration());
             let pod = Blueprint::new(job, limit_cpu, settings).sample(deadline, now);
@@ -174,6 +182,12 @@ impl Scheduler {
                 outputs.again_by(Some(entry.since + ADMISSION_PATIENCE));
                 Screening::Asking
             }
+            // A reason from before a restart is more use than this one.
+            None if job.status.reason.is_some() => Screening::Deferred,
+            None if now < entry.since + ADMISSION_SILENCE => {
+                outputs.again_by(Some(entry.since + ADMISSION_SILENCE));
+                Screening::Deferred
+            }
             None => Screening::Decided(explain::slow_admission()),
         }
     }
@@ -191,7 +205,7 @@ impl Scheduler {
             let shape = match shape_ids.entry(job.fingerprint) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
-                    let shape = candidate.shape(table.eligibility(job.fingerprint), &room);
+                    let shape = candidate.shape(table.eligibility(candidate), &room);
                     *new.insert(ShapeId(shapes.insert_full(shape).0))
                 }
             };
@@ -212,7 +226,7 @@ impl Scheduler {
             let job = candidate.job.job;
             let verdict = match decision {
                 Decision::Wait(wait) => {
-                    explain::wait(&wait, candidate, table.eligibility(job.fingerprint), &room)
+                    explain::wait(&wait, candidate, table.eligibility(candidate), &room)
                 }
                 Decision::Start(shares) if candidate.is_confirmed => {
                     let share = |it: planner::Share| NodeShare {
@@ -227,7 +241,7 @@ impl Scheduler {
                     })
                 }
                 Decision::Start(_) => {
-                    self.admissions.confirm(job.fingerprint, inputs.now);
+                    self.admissions.ask_again(job.fingerprint, inputs.now);
                     outputs.again_by(Some(inputs.now));
                     continue;
                 }
@@ -242,7 +256,7 @@ impl Candidate<'_> {
         let (spec, profile) = (self.job.spec, &self.profile);
         Shape {
             tasks: spec.tasks,
-            tasks_per_node: spec.tasks_per_node,
+            tasks_per_node: spec.tasks_per_node.or(profile.on_one_node.then_some(spec.tasks)),
             demand: profile.demand.clone(),
             // The extra second is for the rounding of the deadline.
             runtime: self

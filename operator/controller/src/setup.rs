@@ -18,11 +18,11 @@ use crate::{Settings, lease};
 /// On the lease once the first start is over, so that a deleted default queue stays deleted.
 const FIRST_START_DONE: &str = "berth.dev/initialized";
 
+/// Helm creates the CRDs, the roles and the operator together, so the first tries may fail.
+const TRIES: u32 = 10;
 const RETRY: Duration = Duration::from_millis(500);
 
 pub async fn check_crds(client: &Client) -> Result<()> {
-    // Helm creates the CRDs and the operator together.
-    const TRIES: u32 = 10;
     for _ in 0..TRIES {
         let served = match client.list_api_group_resources(&HpcJob::api_version(&())).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Vec::new(),
@@ -39,8 +39,10 @@ pub async fn check_crds(client: &Client) -> Result<()> {
     )
 }
 
+/// Scheduling goes on without it, if a policy or a missing right keeps the queue from being made.
 pub async fn ensure_first_queue(client: &Client, settings: &Settings) {
-    while let Err(error) = first_start(client, settings).await {
+    for _ in 0..TRIES {
+        let Err(error) = first_start(client, settings).await else { return };
         warn!(%error, "cannot set up the default queue");
         sleep(RETRY).await;
     }

@@ -2,28 +2,40 @@
 
 use berth_crds::labels;
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ListParams, PatchParams},
+    api::{DeleteParams, ListParams, PatchParams},
+};
+use tracing::info;
+
+use crate::{
+    executor::{Error, remove_finalizer, unless_gone},
+    lease,
 };
 
-use crate::executor::remove_finalizer;
-
-/// Takes Berth's finalizer off every pod, and says how many had it. The pods run on.
-pub async fn release_pods(client: Client) -> kube::Result<usize> {
+/// Takes Berth's finalizer off its pods, which run on, and deletes the lease in the client's
+/// namespace, so that the next install is a fresh one.
+pub async fn clean_up(client: Client) -> Result<(), Error> {
     let ours = ListParams::default().labels(labels::JOB_UID);
     let mut pods = Api::<Pod>::all(client.clone()).list_metadata(&ours).await?.items;
     pods.retain(|pod| pod.finalizers().iter().any(|finalizer| finalizer == labels::FINALIZER));
     let release = async |namespace: String, name: String| {
         let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
-        match pods.patch_metadata(&name, &PatchParams::default(), &remove_finalizer()).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-            patched => patched.map(drop),
-        }
+        unless_gone(
+            pods.patch_metadata(&name, &PatchParams::default(), &remove_finalizer())
+                .await
+                .map_err(Error::from),
+        )
+        .map(drop)
     };
     let releases =
         pods.iter().map(|pod| release(pod.namespace().unwrap_or_default(), pod.name_any()));
     stream::iter(releases).buffer_unordered(32).try_collect::<()>().await?;
-    Ok(pods.len())
+    info!(pods = pods.len(), "took the finalizer off Berth's pods");
+
+    let deleted = Api::<Lease>::default_namespaced(client)
+        .delete(lease::NAME, &DeleteParams::default())
+        .await;
+    unless_gone(deleted.map_err(Error::from)).map(drop)
 }

@@ -81,6 +81,7 @@ fn with_containers(
     let ready = if phase == "Running" { "True" } else { "False" };
     json!({
         "phase": phase,
+        "observedGeneration": pod.metadata.generation,
         "startTime": Time(started),
         "initContainerStatuses": init.collect::<Vec<_>>(),
         "containerStatuses": main.collect::<Vec<_>>(),

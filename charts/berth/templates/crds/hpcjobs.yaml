@@ -115,6 +115,7 @@ spec:
                             containerName:
                               type: string
                             divisor:
+                              pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                               x-kubernetes-int-or-string: true
                             resource:
                               type: string
@@ -427,6 +428,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
+                                            pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -780,10 +782,12 @@ spec:
                                   type: array
                                 limits:
                                   additionalProperties:
+                                    pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                                 requests:
                                   additionalProperties:
+                                    pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                               type: object
@@ -1141,6 +1145,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
+                                            pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -1494,10 +1499,12 @@ spec:
                                   type: array
                                 limits:
                                   additionalProperties:
+                                    pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                                 requests:
                                   additionalProperties:
+                                    pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                               type: object
@@ -1734,6 +1741,7 @@ spec:
                         type: object
                       overhead:
                         additionalProperties:
+                          pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                       preemptionPolicy:
@@ -2066,6 +2074,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
+                                            pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -2082,6 +2091,7 @@ spec:
                                 medium:
                                   type: string
                                 sizeLimit:
+                                  pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             ephemeral:
@@ -2362,6 +2372,7 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
+                                                      pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
                                                       x-kubernetes-int-or-string: true
                                                     resource:
                                                       type: string
@@ -2732,10 +2743,11 @@ spec:
                 - QueueNotFound
                 - QueueLimit
                 - Quota
-                - VolumeNotBound
+                - Volume
                 - AdmissionDenied
                 - AdmissionPending
                 - Suspended
+                - Interrupted
                 - Completed
                 - Error
                 - OutOfMemory

@@ -14,10 +14,12 @@ const ERRANDS_AT_ONCE: usize = 4;
 impl Engine {
     pub(super) fn advance(&mut self, key: Key, is_errand: bool) {
         let now = Timestamp::now();
-        if self.busy.contains(&key) || self.failing.get(&key).is_some_and(|it| now < it.retry_at) {
+        if self.busy.contains_key(&key)
+            || self.failing.get(&key).is_some_and(|it| now < it.retry_at)
+        {
             return;
         }
-        let phase = self.index.jobs.get(&key).and_then(|job| Some(job.status.as_ref()?.phase));
+        let phase = self.index.jobs.get(&key).and_then(|job| job.phase());
         let memory = self.memories.entry(key.clone()).or_default();
         match (Situation { index: &self.index, memory, settings: &self.settings, now }).next(&key) {
             Next::Idle(until) => {
@@ -27,15 +29,15 @@ impl Engine {
                 }
                 self.alarms.set(Alarm::Job(key), until);
             }
-            Next::Do(Step::Record(_, status))
-                if !is_errand && [phase, Some(status.phase)] == [Some(Phase::Pending); 2] =>
-            {
+            Next::Explain(_) if !is_errand => {
                 if self.errands.queued.insert(key.clone()) {
                     self.errands.explanations.push_back(key);
                 }
             }
-            Next::Do(step) => {
-                self.busy.insert(key.clone());
+            Next::Do(step) | Next::Explain(step) => {
+                let launching =
+                    matches!(step, Step::CreatePods(_)).then(|| self.index.jobs.get(&key).cloned());
+                self.busy.insert(key.clone(), launching.flatten());
                 self.errands.under_way += usize::from(is_errand);
                 self.spawn(|executor| async move {
                     let outcome = executor.execute(&key.namespace, step).await;

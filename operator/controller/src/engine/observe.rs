@@ -5,9 +5,7 @@ use berth_crds::Phase;
 use super::Engine;
 use crate::{
     index::{Change, Update},
-    lifecycle::Memory,
     model::{job::Job, node::Node, pod::Pod},
-    schedule::Verdict,
 };
 
 impl Engine {
@@ -48,15 +46,13 @@ impl Engine {
             };
             if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
                 self.needs_plan = true;
-                let phase =
-                    delta.new.as_ref().and_then(|job| job.status.as_ref()).map(|it| it.phase);
-                if let Some(memory) = self.memories.get_mut(&delta.key) {
-                    // A verdict answers one version of a waiting job.
-                    match (memory.verdict.take(), phase.is_some_and(Phase::is_active)) {
-                        (Some(Verdict::Start(start)), true) => memory.profile = Some(start.profile),
-                        (_, true) => {}
-                        (_, false) => *memory = Memory::default(),
-                    }
+                let is_active =
+                    delta.new.as_deref().and_then(Job::phase).is_some_and(Phase::is_active);
+                if is_active {
+                    self.memories.entry(delta.key.clone()).or_default().on_start();
+                } else {
+                    // What was known answered another spec, or concerned an attempt that is over.
+                    self.memories.remove(&delta.key);
                 }
             }
             // A step that met an older version can be tried again at once.

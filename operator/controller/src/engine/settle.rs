@@ -27,7 +27,7 @@ const MAX_QUEUED_EVENTS: usize = 10_000;
 
 pub enum Report {
     Step { key: Key, is_errand: bool, outcome: Outcome },
-    Probe(Ticket, Answer),
+    Probe(String, Ticket, Answer),
     Event,
 }
 
@@ -47,13 +47,13 @@ impl Engine {
     pub(super) fn settle(&mut self, report: Report) {
         match report {
             Report::Event => self.errands.under_way -= 1,
-            Report::Probe(ticket, answer) => {
-                self.scheduler.admissions.record(ticket, answer, Timestamp::now());
+            Report::Probe(namespace, ticket, answer) => {
+                self.scheduler.admissions.record(&namespace, ticket, answer, Timestamp::now());
                 self.needs_plan = true;
             }
             Report::Step { key, is_errand, outcome } => {
                 self.errands.under_way -= usize::from(is_errand);
-                self.busy.remove(&key);
+                self.needs_plan |= self.busy.remove(&key).flatten().is_some();
                 match self.take_in(&key, outcome) {
                     Ok(()) => drop(self.failing.remove(&key)),
                     Err(error) => self.back_off(&key, &error),

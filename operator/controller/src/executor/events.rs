@@ -58,7 +58,7 @@ impl Executor {
         let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
         if let Err(error) = self
             .gate
-            .send(namespace, self.api(namespace).create(&PostParams::default(), &event))
+            .report(namespace, self.api(namespace).create(&PostParams::default(), &event))
             .await
         {
             debug!(namespace, %error, "dropped an event");

@@ -85,6 +85,15 @@ impl Gate {
         Ok(timeout(TIMEOUT, request).await.map_err(Error::transient)??)
     }
 
+    /// For statuses and events, which must not queue behind a namespace's slow pods.
+    pub async fn report<T>(
+        &self,
+        namespace: &str,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        self.send(&format!("{namespace}/reports"), request).await
+    }
+
     fn lane(&self, namespace: &str) -> Arc<Semaphore> {
         let mut lanes = self.by_namespace.lock().unwrap_or_else(PoisonError::into_inner);
         lanes.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {

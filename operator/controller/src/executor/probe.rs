@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use berth_crds::Reason;
-use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim, PodSpec};
+use berth_crds::{HpcJobSpec, Reason};
+use k8s_openapi::api::core::v1::{
+    PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, PodSpec,
+};
 use kube::{Api, api::PostParams};
 
 use super::{Error, Executor};
 use crate::{
     admission::{Answer, Probe},
-    model::profile::Profile,
+    model::profile::{Profile, Volumes},
 };
 
 impl Executor {
@@ -27,8 +29,8 @@ impl Executor {
                 Err(error) => return refusal(&error),
             };
         let sample = sample.spec.unwrap_or_default();
-        let profile = match self.volume_affinities(&namespace, &sample).await {
-            Ok(volumes) => Arc::new(Profile::new(&spec, limit_cpu, &sample, volumes)),
+        let profile = match self.volumes(&namespace, &spec, &sample).await {
+            Ok(volumes) => Arc::new(Profile::new(&spec, limit_cpu, sample, volumes)),
             Err(answer) => return answer,
         };
         match over_quota {
@@ -37,37 +39,58 @@ impl Executor {
         }
     }
 
-    async fn volume_affinities(
+    async fn volumes(
         &self,
         namespace: &str,
+        job: &HpcJobSpec,
         pod: &PodSpec,
-    ) -> Result<Vec<NodeSelector>, Answer> {
-        let claims = self.api::<PersistentVolumeClaim>(namespace);
-        let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        let mut affinities = Vec::new();
+    ) -> Result<Volumes, Answer> {
+        let mut volumes = Volumes::default();
         for source in
             pod.volumes.iter().flatten().filter_map(|it| it.persistent_volume_claim.as_ref())
         {
-            let name = &source.claim_name;
-            let unusable = |why| {
-                Answer::Refused(
-                    Reason::VolumeNotBound,
-                    format!("PersistentVolumeClaim {name} {why}."),
-                )
-            };
-            let claim =
-                self.gate.send(namespace, claims.get_opt(name)).await.map_err(|it| refusal(&it))?;
-            let claim = claim.ok_or_else(|| unusable("does not exist: create it"))?;
-            let is_bound = claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
-            let volume = claim.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound).ok_or_else(|| {
-                unusable("is not bound. Berth cannot bind a WaitForFirstConsumer claim yet: let another pod use it first")
-            })?;
-            let volume =
-                self.gate.send(namespace, volumes.get(&volume)).await.map_err(|it| refusal(&it))?;
-            affinities.extend(volume.spec.and_then(|spec| spec.node_affinity?.required));
+            let volume = self.bound_volume(namespace, &source.claim_name).await?;
+            let allows = |mode: &str| volume.access_modes.iter().flatten().any(|it| it == mode);
+            if !allows("ReadWriteMany") && !allows("ReadOnlyMany") {
+                let is_spread = job.tasks_per_node.is_some_and(|each| each < job.tasks);
+                if is_spread || (allows("ReadWriteOncePod") && !job.is_mpi() && job.tasks > 1) {
+                    return Err(unusable(
+                        &source.claim_name,
+                        "cannot be mounted by all of the job's pods: use a ReadWriteMany volume",
+                    ));
+                }
+                volumes.on_one_node = true;
+            }
+            volumes.affinities.extend(volume.node_affinity.and_then(|it| it.required));
         }
-        Ok(affinities)
+        Ok(volumes)
     }
+
+    async fn bound_volume(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<PersistentVolumeSpec, Answer> {
+        let claims = self.api::<PersistentVolumeClaim>(namespace);
+        let claim =
+            self.gate.send(namespace, claims.get_opt(name)).await.map_err(|it| refusal(&it))?;
+        let claim = claim.ok_or_else(|| unusable(name, "does not exist: create it"))?;
+        let is_bound = claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
+        let Some(volume) = claim.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound) else {
+            return Err(unusable(
+                name,
+                "is not bound. If it waits for a first consumer, let another pod use it first",
+            ));
+        };
+        let volumes = Api::<PersistentVolume>::all(self.client.clone());
+        let volume =
+            self.gate.send(namespace, volumes.get(&volume)).await.map_err(|it| refusal(&it))?;
+        Ok(volume.spec.unwrap_or_default())
+    }
+}
+
+fn unusable(claim: &str, why: &str) -> Answer {
+    Answer::Refused(Reason::Volume, format!("PersistentVolumeClaim {claim} {why}."))
 }
 
 fn refusal(error: &Error) -> Answer {

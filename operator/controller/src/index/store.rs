@@ -1,9 +1,6 @@
 //! The objects of one kind, as last seen by a watch or returned by a write.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use kube::{Resource, runtime::watcher};
 
@@ -12,6 +9,7 @@ use crate::model::{Key, View};
 pub enum Change<V> {
     ListBegan,
     Put { key: Key, version: u64, view: Box<V> },
+    Listed { key: Key, version: u64, view: Box<V> },
     Remove(Key),
     ListEnded,
 }
@@ -30,7 +28,11 @@ impl<V: View> Change<V> {
     pub fn from_watch(event: watcher::Event<V::Object>) -> Self {
         match event {
             watcher::Event::Init => Self::ListBegan,
-            watcher::Event::InitApply(object) | watcher::Event::Apply(object) => Self::put(object),
+            watcher::Event::InitApply(object) => match Self::put(object) {
+                Self::Put { key, version, view } => Self::Listed { key, version, view },
+                other => other,
+            },
+            watcher::Event::Apply(object) => Self::put(object),
             watcher::Event::Delete(object) => Self::Remove(V::key(object.meta())),
             watcher::Event::InitDone => Self::ListEnded,
         }
@@ -46,13 +48,14 @@ pub struct Delta<V> {
 
 pub struct Store<V> {
     items: BTreeMap<Key, (u64, Arc<V>)>,
-    /// During a list, what it has not shown yet. A list sends no deletions: these are they.
-    unlisted: Option<BTreeSet<Key>>,
+    /// During a list, the versions known when it began, of the objects that it has not shown yet.
+    /// A list sends no deletions: what is left at its end is gone.
+    unlisted: Option<BTreeMap<Key, u64>>,
 }
 
 impl<V> Default for Store<V> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), unlisted: Some(BTreeSet::new()) }
+        Self { items: BTreeMap::new(), unlisted: Some(BTreeMap::new()) }
     }
 }
 
@@ -84,25 +87,34 @@ impl<V: View> Store<V> {
     pub fn apply(&mut self, change: Change<V>) -> Vec<Delta<V>> {
         match change {
             Change::ListBegan => {
-                self.unlisted = Some(self.items.keys().cloned().collect());
+                self.unlisted = Some(
+                    self.items.iter().map(|(key, (version, _))| (key.clone(), *version)).collect(),
+                );
                 Vec::new()
             }
             Change::Put { key, version, view } => {
                 self.put(key, version, *view).into_iter().collect()
             }
+            Change::Listed { key, version, view } => {
+                // A list outranks all that came before it, even if etcd was restored meanwhile.
+                let before = self.unlisted.as_mut().and_then(|unlisted| unlisted.remove(&key));
+                if let Some((known, _)) = self.items.get_mut(&key).filter(|it| Some(it.0) == before)
+                {
+                    *known = 0;
+                }
+                self.put(key, version, *view).into_iter().collect()
+            }
             Change::Remove(key) => self.remove(key).into_iter().collect(),
             Change::ListEnded => {
                 let deleted = self.unlisted.take().into_iter().flatten();
-                deleted.filter_map(|key| self.remove(key)).collect()
+                deleted.filter_map(|(key, _)| self.remove(key)).collect()
             }
         }
     }
 
     fn put(&mut self, key: Key, version: u64, mut view: V) -> Option<Delta<V>> {
-        // A list is believed even if it is older, as it is after etcd has been restored.
-        let relisted = self.unlisted.as_mut().is_some_and(|unlisted| unlisted.remove(&key));
         if let Some((known, previous)) = self.items.get(&key) {
-            if version <= *known && !relisted {
+            if version <= *known {
                 return None;
             }
             view.inherit(previous);
@@ -125,10 +137,19 @@ mod tests {
     use super::*;
     use crate::model::{from_json, node::Node};
 
-    fn node(name: &str, version: u64) -> Change<Node> {
+    fn object(name: &str, version: u64) -> <Node as View>::Object {
         let version = version.to_string();
-        let metadata = json!({"name": name, "resourceVersion": version, "labels": {"v": version}});
-        Change::put(from_json(json!({"metadata": metadata})))
+        from_json(
+            json!({"metadata": {"name": name, "resourceVersion": version, "labels": {"v": version}}}),
+        )
+    }
+
+    fn node(name: &str, version: u64) -> Change<Node> {
+        Change::put(object(name, version))
+    }
+
+    fn listed(name: &str, version: u64) -> Change<Node> {
+        Change::from_watch(watcher::Event::InitApply(object(name, version)))
     }
 
     fn contents(changes: Vec<Change<Node>>) -> Vec<String> {
@@ -146,9 +167,10 @@ mod tests {
 
     #[test]
     fn a_list_drops_what_it_lacks_but_keeps_what_was_written_meanwhile() {
-        let (before, written, listed) = (node("gone", 1), node("new", 9), node("kept", 2));
-        let changes =
-            vec![before, node("kept", 5), Change::ListBegan, written, listed, Change::ListEnded];
-        assert_eq!(contents(changes), ["kept@2", "new@9"]);
+        let before = [node("gone", 1), node("restored", 5), node("edited", 3), Change::ListBegan];
+        let written = [node("gone", 7), node("edited", 8), node("new", 9)];
+        let list = [listed("restored", 2), listed("edited", 3), Change::ListEnded];
+        let changes = before.into_iter().chain(written).chain(list).collect();
+        assert_eq!(contents(changes), ["edited@8", "new@9", "restored@2"]);
     }
 }

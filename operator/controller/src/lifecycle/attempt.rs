@@ -1,5 +1,7 @@
 //! A job's latest attempt: the pods that it should have, beside those that it has.
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::{
     gang::{self, Identity, Member},
     index::Index,
@@ -44,10 +46,12 @@ impl<'a> Attempt<'a> {
         self.slots.iter().all(|(_, pod)| pod.is_some_and(|(_, it)| it.started))
     }
 
-    /// The first pod that its kubelet cannot start, and a sentence on why.
-    pub fn obstacle(&self) -> Option<(&Member<'a>, String)> {
-        self.present()
-            .find_map(|(member, pod, it)| Some((member, about(member, pod, it.obstacle.as_ref()?))))
+    /// The first pod that its kubelet cannot start, since when, and a sentence on why.
+    pub fn obstacle(&self) -> Option<(&Member<'a>, Timestamp, String)> {
+        self.present().find_map(|(member, pod, it)| {
+            let obstacle = it.obstacle.as_ref()?;
+            Some((member, obstacle.since, about(member, pod, &obstacle.what)))
+        })
     }
 
     /// The pods whose exit decides the job's, or `None` for one that is missing. Those of an MPI

@@ -8,7 +8,10 @@ use k8s_openapi::jiff::Timestamp;
 use super::{Attempt, Situation, attempt::about};
 use crate::{
     gang::Member,
-    model::member::{End, Exit, Membership},
+    model::{
+        end::{End, Exit},
+        member::Membership,
+    },
 };
 
 /// How long a gang keeps its nodes while a kubelet reports that it cannot start a container.
@@ -93,9 +96,11 @@ impl Situation<'_> {
         if job.spec.cancel && self.sequel(job.spec, job.status) == Phase::Pending {
             return Some(Ending::cancelled());
         }
-        // mpirun reports a lost rank sooner than Kubernetes reports the cause.
-        let blamed_program = job.status.reason == Some(Reason::Error) && job.spec.is_mpi();
-        blamed_program.then(|| disruption(attempt).or_else(|| self.node_down(attempt)))?
+        // A gang's programs notice a lost member sooner than Kubernetes reports the cause.
+        if job.status.reason != Some(Reason::Error) {
+            return None;
+        }
+        disruption(attempt).or_else(|| self.node_down(attempt))
     }
 
     /// Whether nothing more is to be expected from a node.
@@ -217,8 +222,8 @@ impl Situation<'_> {
         }
         let (placed, timeout) = (status.started_at.as_ref()?.0, self.settings.start_timeout);
         let failed = |message| Ending::new(Reason::StartFailed, message);
-        Some(if let Some((member, message)) = attempt.obstacle() {
-            (placed + timeout.min(OBSTACLE_TIMEOUT), failed(message).blaming(member.node))
+        Some(if let Some((member, since, message)) = attempt.obstacle() {
+            ((placed + timeout).min(since + OBSTACLE_TIMEOUT), failed(message).blaming(member.node))
         } else if let Some((member, pod, _)) = attempt.present().find(|(.., it)| !it.started) {
             let message = about(member, pod, "did not start in time: see that pod's events");
             (placed + timeout, failed(message).blaming(member.node))

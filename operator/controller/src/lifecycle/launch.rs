@@ -70,6 +70,11 @@ impl Situation<'_> {
 pub fn refusal(error: &Error) -> Option<Ending> {
     match error {
         Error::Conflict | Error::Transient(_) => None,
+        // Only a Secret can exist already, and Berth cannot read it to see whose it is.
+        Error::Refused(status) if status.is_already_exists() => Some(Ending::new(
+            Reason::Interrupted,
+            "The operator was interrupted while starting it.",
+        )),
         _ if error.is_over_quota() => {
             Some(Ending::new(Reason::Quota, format!("Over quota: {error}.")))
         }

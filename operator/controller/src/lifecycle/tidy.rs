@@ -50,9 +50,8 @@ impl Situation<'_> {
             let failed = member.exit().is_some_and(|exit| exit.code != 0);
             let is_wanted =
                 (is_latest && status.phase.is_final()) || failed || !member.has_finalizer;
-            return delete(pod)
-                .filter(|_| !(pod.finished && is_wanted))
-                .or_else(|| release(member));
+            let deletion = if pod.finished && is_wanted { None } else { delete(pod) };
+            return deletion.or_else(|| release(member));
         }
         if status.retired_tasks.binary_search(&member.index).is_ok() {
             return release(member);

@@ -53,7 +53,7 @@ pub fn progress(attempt: &Attempt) -> HpcJobStatus {
         status.phase = Phase::Running;
     }
     let obstacle = attempt.obstacle().filter(|_| status.phase == Phase::Starting);
-    status.message = obstacle.map_or_else(|| summary(&status), |(_, message)| message);
+    status.message = obstacle.map_or_else(|| summary(&status), |(.., message)| message);
 
     // Noting these lets their pods go, or a drain would wait for the job's slowest task.
     if status.phase == Phase::Running && !attempt.job.spec.is_mpi() {
@@ -127,7 +127,7 @@ impl Situation<'_> {
         match (status.reason, budget(status.reason)) {
             (Some(Reason::Completed), _) => Phase::Succeeded,
             (Some(Reason::Cancelled), _) => Phase::Cancelled,
-            (Some(Reason::Suspended | Reason::Quota), _) => Phase::Pending,
+            (Some(Reason::Suspended | Reason::Quota | Reason::Interrupted), _) => Phase::Pending,
             (_, Some(Budget::Retries)) if status.failures < spec.retries => Phase::Pending,
             (_, Some(Budget::Disruptions))
                 if status.disruptions < self.settings.max_disruptions =>
@@ -136,6 +136,20 @@ impl Situation<'_> {
             }
             _ => Phase::Failed,
         }
+    }
+
+    fn requeue_delay(self, status: &HpcJobStatus) -> Duration {
+        let ended = match budget(status.reason) {
+            Some(_) => status.failures + status.disruptions,
+            None => status.attempts,
+        };
+        // A gang that idled its nodes leaves them to others for longer than that, and ever longer.
+        let placed =
+            status.started_at.as_ref().filter(|_| status.reason == Some(Reason::StartFailed));
+        let idled = placed
+            .and_then(|at| self.now.duration_since(at.0).try_into().ok())
+            .unwrap_or(Duration::ZERO);
+        REQUEUE.after(ended - 1).max(idled * ended)
     }
 
     /// Leaves an attempt whose pods have stopped, or will not be heard from.
@@ -151,7 +165,7 @@ impl Situation<'_> {
         if status.phase == Phase::Pending {
             if status.reason != Some(Reason::Suspended) {
                 status.message += " It will be tried again.";
-                status.not_before = Some(rounded_up(self.now + REQUEUE.after(status.attempts - 1)));
+                status.not_before = Some(rounded_up(self.now + self.requeue_delay(&status)));
             }
             return HpcJobStatus { nodes: None, allocation: Vec::new(), deadline: None, ..status };
         }

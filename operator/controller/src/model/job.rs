@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, quantity};
+use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Phase, quantity};
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
@@ -36,10 +36,15 @@ pub struct Job {
     pub arrival: (Timestamp, u64),
     pub deletion: Option<Deletion>,
     pub fingerprint: Fingerprint,
-    /// Or why it cannot be used.
-    pub spec: Result<Arc<HpcJobSpec>, String>,
+    pub spec: Result<Arc<HpcJobSpec>, Unreadable>,
     /// `None` if it cannot be read. Such a job and its pods are left as they are.
     pub status: Option<HpcJobStatus>,
+}
+
+#[derive(Debug)]
+pub struct Unreadable {
+    pub error: String,
+    pub cancel: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,7 +78,9 @@ impl View for Job {
             deletion: metadata
                 .deletion_timestamp
                 .map(|_| if orphans { Deletion::LeavingPods } else { Deletion::WithPods }),
-            spec: read_spec(spec).map(Arc::new),
+            spec: read_spec(&spec)
+                .map(Arc::new)
+                .map_err(|error| Unreadable { error, cancel: spec["cancel"] == true }),
             status: status.ok().map(Option::unwrap_or_default),
         })
     }
@@ -83,8 +90,8 @@ impl View for Job {
     }
 }
 
-fn read_spec(spec: Value) -> Result<HpcJobSpec, String> {
-    let spec: HpcJobSpec = serde_json::from_value(spec).map_err(|error| error.to_string())?;
+fn read_spec(spec: &Value) -> Result<HpcJobSpec, String> {
+    let spec = HpcJobSpec::deserialize(spec).map_err(|error| error.to_string())?;
     let mut quantities = spec.resources.iter().chain(&spec.resources_per_node);
     match quantities.find(|(name, text)| quantity::amount(name, text).is_none()) {
         Some((name, text)) => Err(format!("{:?} is not an amount of {name}", text.0)),
@@ -105,6 +112,10 @@ impl Job {
         let live =
             LiveJob { job: self, spec: self.spec.as_ref().ok()?, status: self.status.as_ref()? };
         self.deletion.is_none().then_some(live)
+    }
+
+    pub fn phase(&self) -> Option<Phase> {
+        self.status.as_ref().map(|status| status.phase)
     }
 
     pub fn reference(&self) -> ObjectReference {

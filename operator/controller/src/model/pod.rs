@@ -51,12 +51,9 @@ impl View for Pod {
         })
     }
 
-    /// Timestamps are too coarse to tell later whether a pod exited before it was deleted.
     fn inherit(&mut self, previous: &Self) {
-        if let (Some(now), Some(before)) = (&mut self.membership, &previous.membership)
-            && before.end.is_some()
-        {
-            now.end.clone_from(&before.end);
+        if let Some((now, before)) = self.membership.as_mut().zip(previous.membership.as_ref()) {
+            now.inherit(before, self.deleted_by.is_some());
         }
     }
 }

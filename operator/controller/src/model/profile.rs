@@ -1,29 +1,39 @@
 //! What a job's pods will be like once admission has changed them.
 
+use std::sync::Arc;
+
 use berth_crds::HpcJobSpec;
 use berth_scheduler::{Demand, Resources};
 use k8s_openapi::api::core::v1::{NodeSelector, PodSpec};
 
 use super::{pod::grace_seconds, policy::Scope, rules::PodRules, usage::Counter};
-use crate::gang::{Member, requirements};
+use crate::gang::{AGENT_CONTAINER, Member, requirements};
 
 #[derive(Debug)]
 pub struct Profile {
     pub demand: Demand,
     pub charge: Demand,
     pub rules: PodRules,
+    /// Equal for jobs that the same nodes suit.
+    pub rules_key: Arc<str>,
+    pub on_one_node: bool,
     pub scope: Scope,
     pub grace_seconds: u32,
 }
 
+/// What a pod's claims mean for where it can run.
+#[derive(Default)]
+pub struct Volumes {
+    pub affinities: Vec<NodeSelector>,
+    pub on_one_node: bool,
+}
+
 impl Profile {
     /// Scales up from `sample`, the pod of [`Member::sample`].
-    pub fn new(
-        job: &HpcJobSpec,
-        limit_cpu: bool,
-        sample: &PodSpec,
-        volumes: Vec<NodeSelector>,
-    ) -> Self {
+    pub fn new(job: &HpcJobSpec, limit_cpu: bool, mut sample: PodSpec, volumes: Volumes) -> Self {
+        // The agent's init container is only ever as large as `main`, so it sets no floor.
+        sample.init_containers.get_or_insert_default().retain(|init| init.name != AGENT_CONTAINER);
+        let sample = &sample;
         let demand = |counter: Counter| {
             let count = |tasks, per_node| {
                 counter.requirements(Some(&requirements(job, tasks, per_node, limit_cpu)))
@@ -43,11 +53,14 @@ impl Profile {
             }
         };
         let charge = demand(Counter::Quota);
+        let rules = PodRules::new(sample, volumes.affinities);
         Self {
             demand: demand(Counter::Node),
             scope: Scope::of(sample, &charge.of(1)),
             charge,
-            rules: PodRules::new(sample, volumes),
+            rules_key: format!("{} {:?} {rules:?}", job.queue, job.node_classes()).into(),
+            rules,
+            on_one_node: volumes.on_one_node,
             grace_seconds: grace_seconds(sample),
         }
     }

@@ -13,17 +13,16 @@ use super::Candidate;
 use crate::{
     hostlist::natural_order,
     index::Index,
-    model::{job::Fingerprint, node::Node, profile::Profile, rules::Rule},
+    model::{node::Node, rules::Rule},
 };
 
 pub struct NodeTable {
     /// Only names, labels and taints are read from these. The rest may be out of date.
     nodes: IndexMap<String, Arc<Node>>,
-    eligibility: HashMap<Fingerprint, Eligibility>,
+    eligibility: HashMap<Arc<str>, Eligibility>,
 }
 
 pub struct Eligibility {
-    profile: Arc<Profile>,
     pub suitable: NodeSet,
     /// How many nodes each rule was the first to rule out.
     pub ruled_out: BTreeMap<Rule, usize>,
@@ -51,26 +50,22 @@ impl NodeTable {
         &self.nodes[id.0].name
     }
 
-    pub fn eligibility(&self, job: Fingerprint) -> &Eligibility {
-        &self.eligibility[&job]
+    pub(super) fn eligibility(&self, candidate: &Candidate) -> &Eligibility {
+        &self.eligibility[&candidate.profile.rules_key]
     }
 
     /// Works out what is not yet known for these jobs, and forgets all others.
     pub(super) fn check_eligibility(&mut self, index: &Index, candidates: &[Candidate]) {
         let mut known = std::mem::take(&mut self.eligibility);
-        for candidate in candidates.iter().unique_by(|it| it.job.job.fingerprint) {
-            let fingerprint = candidate.job.job.fingerprint;
-            let current = known
-                .remove(&fingerprint)
-                .filter(|it| Arc::ptr_eq(&it.profile, &candidate.profile));
-            let eligibility = current.unwrap_or_else(|| self.check(index, candidate));
-            self.eligibility.insert(fingerprint, eligibility);
+        for candidate in candidates.iter().unique_by(|it| &it.profile.rules_key) {
+            let key = &candidate.profile.rules_key;
+            let eligibility = known.remove(key).unwrap_or_else(|| self.check(index, candidate));
+            self.eligibility.insert(key.clone(), eligibility);
         }
     }
 
     fn check(&self, index: &Index, Candidate { job, profile, .. }: &Candidate) -> Eligibility {
-        let of_queue =
-            index.queues.named(&job.spec.queue).map_or(&[][..], |queue| &queue.node_classes);
+        let of_queue = index.classes_of_queue(&job.spec.queue);
         let of_job = job.spec.node_classes();
         let mut suitable = NodeSet::with_capacity(self.nodes.len());
         let mut ruled_out = BTreeMap::new();
@@ -89,11 +84,6 @@ impl NodeTable {
         }
         let missing =
             of_queue.iter().chain(of_job).filter(|name| index.classes.named(name).is_none());
-        Eligibility {
-            profile: profile.clone(),
-            suitable,
-            ruled_out,
-            missing_classes: missing.unique().cloned().collect(),
-        }
+        Eligibility { suitable, ruled_out, missing_classes: missing.unique().cloned().collect() }
     }
 }

@@ -51,7 +51,12 @@ pub(super) fn wait(
                 "even when empty, its {suitable} cannot hold {} of {amounts}",
                 count(tasks as usize, "task")
             );
-            (Reason::Unschedulable, never(&problem, eligibility))
+            let together = if candidate.profile.on_one_node {
+                " on one node, as its ReadWriteOnce volume requires"
+            } else {
+                ""
+            };
+            (Reason::Unschedulable, never(&(problem + together), eligibility))
         }
         Wait::NodesDown => (
             Reason::NodesUnavailable,

@@ -12,7 +12,14 @@ use super::{Candidate, Inputs, NodeTable};
 use crate::{
     gang::{self, Blueprint, Member},
     lifecycle::{Attempt, STOP_MARGIN},
-    model::{Key, job::LiveJob, pod::Pod, policy::ResourceQuota, profile::Profile, resource},
+    model::{
+        Key,
+        job::{Job, LiveJob},
+        pod::Pod,
+        policy::ResourceQuota,
+        profile::{Profile, Volumes},
+        resource,
+    },
 };
 
 pub struct Room<'a> {
@@ -50,10 +57,14 @@ impl<'a> Room<'a> {
 
         let mut room = Self { table, inputs, nodes: nodes.collect(), quotas, next_overdue: None };
         index.pods.values().for_each(|pod| room.hold_for_pod(pod));
+        // A job can be deleted while its pods are on their way.
+        let is_live = |job: &Arc<Job>| index.jobs.get(&job.key).and_then(Job::live).is_some();
+        let deleted = inputs.launching.iter().copied().filter(|job| !is_live(job));
         index
             .jobs
             .values()
-            .filter_map(|job| job.live())
+            .chain(deleted)
+            .filter_map(Job::live)
             .for_each(|job| room.hold_for_missing_pods(job));
         room
     }
@@ -121,7 +132,7 @@ impl<'a> Room<'a> {
 
     /// What a starting job was planned with or, if a predecessor planned it, the pod as built.
     fn profile(&self, job: LiveJob) -> Arc<Profile> {
-        let Inputs { index, memories, settings, now } = self.inputs;
+        let Inputs { index, memories, settings, now, .. } = self.inputs;
         memories.get(&job.job.key).and_then(|memory| memory.profile.clone()).unwrap_or_else(|| {
             let limit_cpu = index.needs_cpu_limit(&job.job.key.namespace);
             let sample =
@@ -129,8 +140,8 @@ impl<'a> Room<'a> {
             Arc::new(Profile::new(
                 job.spec,
                 limit_cpu,
-                &sample.spec.unwrap_or_default(),
-                Vec::new(),
+                sample.spec.unwrap_or_default(),
+                Volumes::default(),
             ))
         })
     }

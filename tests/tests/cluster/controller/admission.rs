@@ -109,7 +109,7 @@ async fn a_job_waits_for_its_volume_and_then_runs_where_that_is() -> Result<()> 
     let site = Site::new(2).await?;
     let spec =
         "template: {spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}";
-    assert_mentions(&site.held("job", spec, Reason::VolumeNotBound).await?, "does not exist");
+    assert_mentions(&site.held("job", spec, Reason::Volume).await?, "does not exist");
 
     let on_n2 = "{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [n2]}]}";
     let volume = format!(
@@ -123,6 +123,11 @@ async fn a_job_waits_for_its_volume_and_then_runs_where_that_is() -> Result<()> 
 
     site.set_status("pvc/data", "phase: Bound").await?;
     assert_eq!(nodes(&site.running("job", 1).await?), ["n2"]);
+
+    let spread = format!("tasks: 2, tasksPerNode: 1, {spec}");
+    assert_mentions(&site.held("spread", &spread, Reason::Volume).await?, "ReadWriteMany");
+    let wide = format!("tasks: 5, {spec}");
+    assert_mentions(&site.held("wide", &wide, Reason::Unschedulable).await?, "on one node");
     Ok(())
 }
 
@@ -134,6 +139,9 @@ async fn one_bad_job_delays_no_other() -> Result<()> {
         &site.held("unreadable", "resources: {cpu: '.'}", Reason::Invalid).await?,
         "amount of cpu",
     );
+
+    site.edit("unreadable", "cancel: true").await?;
+    site.reaches("unreadable", Phase::Cancelled).await?;
 
     let status_writes = "apiGroups: [berth.dev], resources: [hpcjobs/status], operations: [UPDATE]";
     site.refuse(status_writes, "object.metadata.name == 'unwritable'").await?;

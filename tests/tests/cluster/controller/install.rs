@@ -2,14 +2,16 @@
 
 use anyhow::Result;
 use berth_crds::Reason;
-use berth_lab::{ControlPlane, Operator, Program, Run, Signal, repository, wait_for};
+use berth_lab::{
+    ControlPlane, Operator, Program, Run, Signal, SimulatedNode, repository, wait_for,
+};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
 
 use super::{Site, plain_nodes};
-use crate::jobs::assert_mentions;
+use crate::jobs::{assert_mentions, nodes};
 
 async fn is_ok(operator: &Operator, path: &str) -> Result<bool> {
     let (mut stream, mut response) = (TcpStream::connect(operator.address()).await?, String::new());
@@ -131,5 +133,15 @@ async fn an_upgrade_brings_the_crds_up_to_date() -> Result<()> {
         &site.kubectl("get crd queues.berth.dev --output=yaml").await?,
         "name: Longest",
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_example_pool_takes_jobs() -> Result<()> {
+    let pool = SimulatedNode::new("n2").label("pool", "hpc").taint("pool", "hpc", "NoSchedule");
+    let site = Site::with(plain_nodes(1).chain([pool]), &[]).await?;
+    site.plane.apply(include_str!("../../../../examples/pools.yaml")).await?;
+    assert_eq!(nodes(&site.run("job", "queue: hpc").await?), ["n2"]);
+    assert!(site.status("job").await?.deadline.is_some());
     Ok(())
 }

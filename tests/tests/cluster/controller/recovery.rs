@@ -30,8 +30,6 @@ async fn what_happens_during_an_outage_is_not_lost() -> Result<()> {
     site.submit("new", "").await?;
     site.kubectl("wait pods -l berth.dev/job=overdue --for=jsonpath={.status.phase}=Failed")
         .await?;
-    // Kubernetes keeps times in whole seconds.
-    sleep(Duration::from_secs(1)).await;
     site.delete_pod(&done[0]).await?;
     site.start_operator().await?;
 
@@ -87,6 +85,7 @@ async fn kills_at_random_instants_lose_nothing_rerun_nothing_and_leak_nothing() 
         let status = site.reaches(job, Phase::Succeeded).await?;
         // An MPI attempt that has keys but no pods yet is made afresh. Nothing of it has run.
         assert!(status.attempts == 1 || job.starts_with("mpi"), "{status:#?}");
+        assert_eq!((status.failures, status.disruptions), (0, 0));
         let left = site.released(job).await?;
         let attempts: BTreeSet<_> =
             left.iter().map(|pod| &pod.labels()["berth.dev/attempt"]).collect();

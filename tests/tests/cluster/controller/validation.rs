@@ -43,6 +43,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("template: {spec: {topologySpreadConstraints: [{maxSkew: 1}]}}", "topologySpreadConstraints", "not supported yet"),
     ("template: {spec: {resourceClaims: [{name: a}]}}", "resourceClaims", "not supported yet"),
     ("template: {spec: {volumes: [{name: a, ephemeral: {}}]}}", "volumes[0].ephemeral", "not supported yet"),
+    ("template: {spec: {volumes: [{name: a, emptyDir: {sizeLimit: 10GB}}]}}", "emptyDir.sizeLimit", "should match"),
     ("template: {spec: {containers: [{name: solver}]}}", "containers[0]", "container main"),
     ("template: {spec: {containers: [{name: main, resources: {}}]}}", "containers[0]", "spec.resources"),
 ];

@@ -25,7 +25,8 @@ async fn jobs_run_and_end_as_documented_and_keep_their_output() -> Result<()> {
     let status = site.reaches("no-image", Phase::Failed).await?;
     assert_eq!(status.reason, Some(Reason::StartFailed));
     assert_mentions(&status.message, "lab.local/absent:1");
-    site.has_pods("no-image", 0).await.map(drop)
+    site.has_pods("no-image", 0).await?;
+    a_deletion_that_the_operator_missed_is_no_success(&site).await
 }
 
 async fn a_command_runs_once_a_task(site: &Site) -> Result<()> {
@@ -33,6 +34,10 @@ async fn a_command_runs_once_a_task(site: &Site) -> Result<()> {
                 'dd if=/dev/zero of=big bs=1M count=100 2>/dev/null && echo $BERTH_INDEX of $BERTH_TASKS in $PWD']";
     let (_, output) = site.outcome("command", spec, Phase::Succeeded).await?;
     assert_eq!(output, ["0 of 2 in /dev/shm", "1 of 2 in /dev/shm"]);
+
+    site.cluster.apply(include_str!("../../../../examples/hello.yaml")).await?;
+    site.reaches("hello", Phase::Succeeded).await?;
+    assert_mentions(&site.output("hello").await?[3], "task 3 of 4 on node");
     Ok(())
 }
 
@@ -81,6 +86,22 @@ async fn cancelling_lets_a_program_save_its_work(site: &Site) -> Result<()> {
     site.edit("cancelled", "cancel: true").await?;
     site.reaches("cancelled", Phase::Cancelled).await?;
     assert_eq!(site.output("cancelled").await?, ["saved", "up"]);
+    Ok(())
+}
+
+async fn a_deletion_that_the_operator_missed_is_no_success(site: &Site) -> Result<()> {
+    let pods = site.run("missed", &script("trap 'exit 0' TERM; echo up; sleep 1d & wait")).await?;
+    site.prints("missed", "up", 1).await?;
+    site.kubectl("scale deployment/berth --namespace=berth-system --replicas=0").await?;
+    site.kubectl("wait pods --all --namespace=berth-system --for=delete").await?;
+
+    site.delete_pod(&pods[0]).await?;
+    site.kubectl(
+        "wait pods -l berth.dev/job=missed --for=jsonpath={.metadata.deletionGracePeriodSeconds}=0",
+    )
+    .await?;
+    site.kubectl("scale deployment/berth --namespace=berth-system --replicas=1").await?;
+    assert_eq!(site.reaches("missed", Phase::Failed).await?.reason, Some(Reason::PodLost));
     Ok(())
 }
 
