@@ -8,15 +8,15 @@ use std::fmt::Display;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use berth_crds::HpcJob;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
+use crate::control_plane::kubeconfig;
 use crate::{
     BUSYBOX_IMAGE, ControlPlane, Operator, Program, Run, SimulatedNode, SimulatedNodes, progress,
 };
@@ -64,11 +64,15 @@ async fn install_berth(plane: &ControlPlane) -> Result<Operator> {
     Ok(operator)
 }
 
-fn hpc_jobs(plane: &ControlPlane) -> Api<DynamicObject> {
-    Api::default_namespaced_with(plane.client(), &ApiResource::erase::<HpcJob>(&()))
+/// Submits through the operator's kind of connection, so that the benchmark is not the bottleneck.
+async fn submitter<K: Resource<DynamicType = ()>>(
+    plane: &ControlPlane,
+) -> Result<Api<DynamicObject>> {
+    let client = berth_controller::connect(kubeconfig::read(plane.kubeconfig()).await?)?;
+    Ok(Api::default_namespaced_with(client, &ApiResource::erase::<K>(&())))
 }
 
-/// No two of these are alike, so that none is spared its dry run.
+/// Each has a command of its own, as in a parameter sweep.
 fn hpc_job(name: &str, tasks: u32) -> Value {
     json!({
         "apiVersion": "berth.dev/v1alpha1",

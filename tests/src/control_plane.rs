@@ -57,7 +57,7 @@ impl ControlPlane {
         let tools = tools().await?;
         pki::generate(&scratch, &[address.ip(), servers::SERVICE_ADDRESS.into()])?;
         let kubeconfig = kubeconfig::write(&scratch, "kubeconfig", address, User::Admin)?;
-        let client = kubeconfig::connect(&kubeconfig).await?;
+        let client = Client::try_from(kubeconfig::read(&kubeconfig).await?)?;
 
         let etcd = servers::start_etcd(&scratch, &tools).await?;
         let command = launch(&tools.join("kube-apiserver"))?;

@@ -21,9 +21,6 @@ const FRESH: Duration = Duration::from_mins(1);
 
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
 
-/// Half of what a namespace may have in flight, so that dry runs never crowd out real writes.
-const PROBES_PER_NAMESPACE: usize = 16;
-
 /// A dry run to make.
 pub struct Probe {
     pub ticket: Ticket,
@@ -79,21 +76,29 @@ impl Entry {
 pub struct Admissions {
     entries: HashMap<Fingerprint, Entry>,
     tickets: u64,
-    /// Dry runs under way, by namespace.
-    probing: HashMap<String, usize>,
 }
 
 impl Admissions {
-    /// What is known for a job, and a ticket if a dry run should be made now.
+    /// Which answer serves a job. Its family's does while that is good news. A refusal may be
+    /// about what one sibling runs, and so may a failed attempt, so then each job asks for itself.
+    pub fn key_for(&self, job: &Job) -> Fingerprint {
+        let has_tried = job.status.as_ref().is_some_and(|status| status.attempts > 0);
+        let of_family = self.entries.get(&job.family).and_then(|entry| entry.answer.as_ref());
+        let is_refused = matches!(of_family, Some(Answer::Refused(..) | Answer::Invalid(_)));
+        let has_asked = self.entries.contains_key(&job.fingerprint);
+        if has_tried || is_refused || has_asked { job.fingerprint } else { job.family }
+    }
+
+    /// What is known under a key, and a ticket if a dry run should be made now.
     pub fn look_up(
         &mut self,
+        key: Fingerprint,
         job: &Job,
         context: Context,
         now: Timestamp,
     ) -> (&Entry, Option<Ticket>) {
-        let namespace = &job.key.namespace;
         let unasked = || Entry {
-            namespace: namespace.clone(),
+            namespace: job.key.namespace.clone(),
             context,
             ticket: None,
             answer: None,
@@ -101,28 +106,22 @@ impl Admissions {
             refusals: 0,
             in_use: true,
         };
-        let entry = self.entries.entry(job.fingerprint).or_insert_with(unasked);
+        let entry = self.entries.entry(key).or_insert_with(unasked);
         if entry.context != context || entry.since + FRESH < job.arrival.0.min(now) {
             *entry = unasked();
         }
         entry.in_use = true;
 
         let is_due = entry.answer.is_none() || entry.retry_at().is_some_and(|at| at <= now);
-        if !is_due
-            || entry.ticket.is_some()
-            || self.probing.get(namespace) == Some(&PROBES_PER_NAMESPACE)
-        {
+        if !is_due || entry.ticket.is_some() {
             return (entry, None);
         }
-        *self.probing.entry(namespace.clone()).or_default() += 1;
         self.tickets += 1;
-        entry.ticket = Some(Ticket(job.fingerprint, self.tickets));
+        entry.ticket = Some(Ticket(key, self.tickets));
         (entry, entry.ticket)
     }
 
-    pub fn record(&mut self, namespace: &str, ticket: Ticket, answer: Answer, now: Timestamp) {
-        self.probing.entry(namespace.into()).and_modify(|count| *count -= 1);
-        self.probing.retain(|_, count| *count > 0);
+    pub fn record(&mut self, ticket: Ticket, answer: Answer, now: Timestamp) {
         if let Some(entry) = self.entries.get_mut(&ticket.0).filter(|it| it.ticket == Some(ticket))
         {
             let is_refusal = matches!(answer, Answer::Refused(..) | Answer::OverQuota(..));
@@ -145,8 +144,9 @@ impl Admissions {
         }
     }
 
-    pub fn forget(&mut self, fingerprint: Fingerprint) {
-        self.entries.remove(&fingerprint);
+    pub fn forget(&mut self, job: &Job) {
+        self.entries.remove(&job.fingerprint);
+        self.entries.remove(&job.family);
     }
 
     pub fn forget_namespace(&mut self, namespace: &str) {

@@ -41,8 +41,9 @@ use crate::{
 const DRAIN: Duration = Duration::from_secs(5);
 
 /// After a pass the planner rests this many times as long, so that a flood of changes is taken in
-/// batches and costs a fifth of a core at most.
+/// batches.
 const REST_FACTOR: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_millis(250);
 
 pub struct Engine {
     executor: Executor,
@@ -134,7 +135,7 @@ impl Engine {
         } else if std::mem::take(&mut self.needs_plan) {
             let began = Instant::now();
             self.plan();
-            self.rest_until = Timestamp::now() + began.elapsed() * REST_FACTOR;
+            self.rest_until = Timestamp::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         }
         for key in std::mem::take(&mut self.touched) {
             self.advance(key, false);
@@ -158,7 +159,7 @@ impl Engine {
         self.alarms.set(Alarm::Plan, outputs.again_at);
         for probe in outputs.probes {
             self.spawn(|executor| async move {
-                Report::Probe(probe.namespace.clone(), probe.ticket, executor.probe(probe).await)
+                Report::Probe(probe.ticket, executor.probe(probe).await)
             });
         }
         for (key, verdict) in outputs.verdicts {

@@ -17,7 +17,10 @@ use kube::{
 use serde_json::{Value, json};
 
 pub use self::gate::Error;
-use self::{events::announcement, gate::Gate};
+use self::{
+    events::announcement,
+    gate::{Gate, Lane},
+};
 use crate::{
     gang::GANG_ANNOTATION,
     lease::Term,
@@ -82,7 +85,7 @@ impl Executor {
         let keys = job.status.as_ref().and_then(|before| before.key_secret.as_ref());
         if let Some(secret) = keys.filter(|_| status.key_secret.is_none()) {
             let (secrets, now) = (self.api::<Secret>(namespace), DeleteParams::default());
-            unless_gone(self.gate.send(namespace, secrets.delete(secret, &now)).await)?;
+            unless_gone(self.gate.send(namespace, Lane::Work, secrets.delete(secret, &now)).await)?;
         }
         let operations = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": job.resource_version},
@@ -92,7 +95,9 @@ impl Executor {
             serde_json::from_value(operations).expect("these are valid operations"),
         );
         let (jobs, params) = (self.api::<RawJob>(namespace), PatchParams::default());
-        self.gate.report(namespace, jobs.patch_status(&job.name, &params, &patch)).await
+        self.gate
+            .send(namespace, Lane::Reports, jobs.patch_status(&job.name, &params, &patch))
+            .await
     }
 
     async fn create_keys(&self, namespace: &str, metadata: ObjectMeta) -> Result<(), Error> {
@@ -104,7 +109,11 @@ impl Executor {
             ..Default::default()
         };
         self.gate
-            .send(namespace, self.api(namespace).create(&PostParams::default(), &secret))
+            .send(
+                namespace,
+                Lane::Work,
+                self.api(namespace).create(&PostParams::default(), &secret),
+            )
             .await
             .map(drop)
     }
@@ -115,13 +124,16 @@ impl Executor {
         let api = &self.api::<Pod>(namespace);
         let create = |pod: Pod| async move {
             let name = pod.metadata.name.clone().unwrap_or_default();
-            let created =
-                match self.gate.send(namespace, api.create(&PostParams::default(), &pod)).await {
-                    Err(Error::Refused(status)) if status.is_already_exists() => {
-                        self.gate.send(namespace, api.get(&name)).await
-                    }
-                    created => created,
-                };
+            let created = match self
+                .gate
+                .send(namespace, Lane::Work, api.create(&PostParams::default(), &pod))
+                .await
+            {
+                Err(Error::Refused(status)) if status.is_already_exists() => {
+                    self.gate.send(namespace, Lane::Work, api.get(&name)).await
+                }
+                created => created,
+            };
             (name, created.map(Some))
         };
         concurrently(pods, create).await
@@ -165,7 +177,11 @@ impl Executor {
     ) -> Result<Option<Pod>, Error> {
         unless_gone(
             self.gate
-                .send(namespace, self.api(namespace).patch(pod, &PatchParams::default(), &patch))
+                .send(
+                    namespace,
+                    Lane::Work,
+                    self.api(namespace).patch(pod, &PatchParams::default(), &patch),
+                )
                 .await,
         )
     }
@@ -179,7 +195,9 @@ impl Executor {
         let params =
             DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
         let deleted = unless_gone(
-            self.gate.send(namespace, self.api::<Pod>(namespace).delete(pod, &params)).await,
+            self.gate
+                .send(namespace, Lane::Work, self.api::<Pod>(namespace).delete(pod, &params))
+                .await,
         )?;
         // A pod that was removed at once is returned as it last was.
         Ok(deleted
@@ -202,5 +220,5 @@ pub fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 async fn concurrently<T, F: Future>(items: Vec<T>, write: impl FnMut(T) -> F) -> Vec<F::Output> {
-    stream::iter(items).map(write).buffer_unordered(gate::PER_NAMESPACE).collect().await
+    stream::iter(items).map(write).buffer_unordered(Lane::Work.width()).collect().await
 }

@@ -9,6 +9,7 @@
 
 mod admission;
 mod backoff;
+mod client;
 mod engine;
 mod executor;
 mod gang;
@@ -24,4 +25,4 @@ mod settings;
 mod setup;
 mod uninstall;
 
-pub use self::{operator::run, settings::Settings, uninstall::clean_up};
+pub use self::{client::connect, operator::run, settings::Settings, uninstall::clean_up};

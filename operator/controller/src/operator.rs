@@ -3,23 +3,19 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use kube::{Client, Config};
+use kube::Config;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::{Settings, engine::Engine, executor::Executor, health, lease::Election, setup};
+use crate::{
+    Settings, connect, engine::Engine, executor::Executor, health, lease::Election, setup,
+};
 
 /// Runs until `shutdown` is cancelled.
-pub async fn run(
-    mut config: Config,
-    settings: Settings,
-    shutdown: CancellationToken,
-) -> Result<()> {
-    // A retry inside the client would slip past the check of the lease before each write.
-    config.default_retry = false;
-    let client = Client::try_from(config.clone())?;
+pub async fn run(config: Config, settings: Settings, shutdown: CancellationToken) -> Result<()> {
+    let client = connect(config.clone())?;
     // With connections of its own, a renewal never queues behind a burst of pods.
-    let mut election = Election::new(Client::try_from(config)?, &settings);
+    let mut election = Election::new(connect(config)?, &settings);
     let settings = Arc::new(settings);
 
     let ready = health::serve(&settings.listen)

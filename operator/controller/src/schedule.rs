@@ -92,6 +92,8 @@ pub struct Scheduler {
 /// A job that is fit to be planned.
 struct Candidate<'a> {
     job: LiveJob<'a>,
+    /// Jobs with the same key are alike to the planner.
+    admission: Fingerprint,
     walltime: Option<Walltime>,
     profile: Arc<Profile>,
     is_confirmed: bool,
@@ -160,7 +162,8 @@ impl Scheduler {
         let namespace = &job.job.key.namespace;
         let limit_cpu = index.needs_cpu_limit(namespace);
         let context = Context { has_deadline: walltime.is_some(), limit_cpu };
-        let (entry, ticket) = self.admissions.look_up(job.job, context, now);
+        let admission = self.admissions.key_for(job.job);
+        let (entry, ticket) = self.admissions.look_up(admission, job.job, context, now);
         outputs.again_by(entry.retry_at().filter(|&at| now < at));
         outputs.probes.extend(ticket.map(|ticket| {
             let deadline = walltime.map(|walltime| now + walltime.duration());
@@ -169,7 +172,7 @@ impl Scheduler {
         }));
 
         let passed = |profile, is_confirmed| {
-            Screening::Passed(Candidate { job, walltime, profile, is_confirmed })
+            Screening::Passed(Candidate { job, admission, walltime, profile, is_confirmed })
         };
         match entry.answer.clone() {
             Some(Answer::Admitted(profile)) => passed(profile, true),
@@ -201,8 +204,8 @@ impl Scheduler {
         let mut shapes = IndexSet::new();
         let mut shape_ids: HashMap<Fingerprint, ShapeId> = HashMap::new();
         let jobs = candidates.iter().map(|candidate| {
-            let LiveJob { job, status, .. } = candidate.job;
-            let shape = match shape_ids.entry(job.fingerprint) {
+            let status = candidate.job.status;
+            let shape = match shape_ids.entry(candidate.admission) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
                     let shape = candidate.shape(table.eligibility(candidate), &room);
@@ -241,7 +244,7 @@ impl Scheduler {
                     })
                 }
                 Decision::Start(_) => {
-                    self.admissions.ask_again(job.fingerprint, inputs.now);
+                    self.admissions.ask_again(candidate.admission, inputs.now);
                     outputs.again_by(Some(inputs.now));
                     continue;
                 }

@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use berth_crds::HpcJob;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::api::{DynamicObject, PostParams};
 use serde_json::{Value, json};
 
-use super::{hpc_job, hpc_jobs, idle_cluster, install_berth, summary, time_placed};
+use super::{hpc_job, idle_cluster, install_berth, submitter, summary, time_placed};
 use crate::host::daemon::Daemon;
 use crate::{BUSYBOX_IMAGE, ControlPlane, progress};
 
@@ -53,19 +53,22 @@ pub async fn race() -> Result<()> {
 /// On a fresh cluster, from the first submission until every pod has a node.
 async fn pods_per_second(contestant: Contestant, jobs: u32, tasks: u32) -> Result<f64> {
     let plane = idle_cluster(NODES).await?;
-    let api = |kind: ApiResource| Api::default_namespaced_with(plane.client(), &kind);
     let (_operator, _controllers);
     let (api, manifest, objects): (_, fn(u32, u32) -> Value, _) = match contestant {
         Contestant::Berth => {
             _operator = install_berth(&plane).await?;
-            (hpc_jobs(&plane), |number, tasks| hpc_job(&format!("job-{number}"), tasks), jobs)
+            (
+                submitter::<HpcJob>(&plane).await?,
+                |number, tasks| hpc_job(&format!("job-{number}"), tasks),
+                jobs,
+            )
         }
         Contestant::KubeScheduler => {
             _controllers = start_unthrottled_controllers(&plane)?;
-            (api(ApiResource::erase::<Job>(&())), batch_job, jobs)
+            (submitter::<Job>(&plane).await?, batch_job, jobs)
         }
         Contestant::PlacedPods => {
-            (api(ApiResource::erase::<Pod>(&())), |number, _| placed_pod(number), jobs * tasks)
+            (submitter::<Pod>(&plane).await?, |number, _| placed_pod(number), jobs * tasks)
         }
     };
     let submit = async |number, tasks| {

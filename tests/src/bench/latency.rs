@@ -3,21 +3,31 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use berth_crds::HpcJob;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DynamicObject, PostParams};
+use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{hpc_job, hpc_jobs, idle_cluster, summary, time_placed};
+use super::{hpc_job, idle_cluster, submitter, summary, time_placed};
 use crate::demo::{Demo, JOB};
 use crate::{Cluster, Run, progress};
 
 const TASKS: u32 = 4;
+
+/// No two are alike, so that none is spared its dry run.
+fn unique_job(name: &str) -> Value {
+    let mut job = hpc_job(name, TASKS);
+    job["spec"]["image"] = name.into();
+    job
+}
 
 pub async fn placement() -> Result<()> {
     const RUNS: usize = 21;
     progress("Timing the placement of 4-task jobs");
     let plane = idle_cluster(4).await?;
     let _operator = super::install_berth(&plane).await?;
+    let jobs = submitter::<HpcJob>(&plane).await?;
 
     let (mut by_kubectl, mut by_api, mut kubectl_alone) = (Vec::new(), Vec::new(), Vec::new());
     let millis = |from: Instant, to: Instant| (to - from).as_secs_f64() * 1e3;
@@ -25,15 +35,15 @@ pub async fn placement() -> Result<()> {
         let placed = time_placed(plane.client(), TASKS as usize).await?;
         sleep(Duration::from_millis(300)).await;
         let start = Instant::now();
-        plane.apply(&hpc_job(&format!("kubectl-{run}"), TASKS).to_string()).await?;
+        plane.apply(&unique_job(&format!("kubectl-{run}")).to_string()).await?;
         kubectl_alone.push(millis(start, Instant::now()));
         by_kubectl.push(millis(start, placed.await??));
 
         let placed = time_placed(plane.client(), TASKS as usize).await?;
-        let job: DynamicObject = serde_json::from_value(hpc_job(&format!("api-{run}"), TASKS))?;
+        let job: DynamicObject = serde_json::from_value(unique_job(&format!("api-{run}")))?;
         sleep(Duration::from_millis(300)).await;
         let start = Instant::now();
-        hpc_jobs(&plane).create(&PostParams::default(), &job).await?;
+        jobs.create(&PostParams::default(), &job).await?;
         by_api.push(millis(start, placed.await??));
     }
     println!("\n| A 4-task job, {RUNS} runs | Milliseconds |\n|---|---|");

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
 use serde_json::json;
 
 use super::pki;
@@ -40,10 +40,10 @@ pub fn write(scratch: &Scratch, name: &str, server: SocketAddr, user: User) -> R
     scratch.write(name, format!("{config:#}"))
 }
 
-pub async fn connect(kubeconfig: &Path) -> Result<Client> {
+pub async fn read(kubeconfig: &Path) -> Result<Config> {
     let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
     let mut config =
         Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
-    Ok(config.try_into()?)
+    Ok(config)
 }

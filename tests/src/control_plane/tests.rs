@@ -15,6 +15,6 @@ async fn it_serves_its_owner_and_nobody_else() -> Result<()> {
     let denied = plane.kubectl().args(["get", "pods", "--as=nobody"]).run().await;
     assert!(denied.unwrap_err().to_string().contains("Forbidden"));
     let stranger = kubeconfig::write(&plane.scratch, "stranger", plane.address, User::Token(""))?;
-    assert!(!answers(&kubeconfig::connect(&stranger).await?, "/readyz").await);
+    assert!(!answers(&kubeconfig::read(&stranger).await?.try_into()?, "/readyz").await);
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! Hands each job's next step to the executor.
 
+use std::time::Duration;
+
 use berth_crds::Phase;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
 
 use super::{Alarm, Engine, Report};
 use crate::{
@@ -10,6 +12,12 @@ use crate::{
 };
 
 const ERRANDS_AT_ONCE: usize = 4;
+
+/// With this many steps under way, the API server's time is better spent on them than on events.
+const BURST: usize = 8;
+
+/// The longest that an event waits for a burst to end.
+const EVENT_DELAY: Duration = Duration::from_secs(30);
 
 impl Engine {
     pub(super) fn advance(&mut self, key: Key, is_errand: bool) {
@@ -48,11 +56,16 @@ impl Engine {
     }
 
     pub(super) fn run_errands(&mut self) {
+        let is_calm = self.busy.len() < BURST;
+        let overdue = Timestamp::now() - EVENT_DELAY;
+        let is_old = |event: &Event| event.event_time.as_ref().is_some_and(|at| at.0 < overdue);
         while self.errands.under_way < ERRANDS_AT_ONCE {
             if let Some(key) = self.errands.explanations.pop_front() {
                 self.errands.queued.remove(&key);
                 self.advance(key, true);
-            } else if let Some(event) = self.errands.events.pop_front() {
+            } else if let Some(event) =
+                self.errands.events.pop_front_if(|event| is_calm || is_old(event))
+            {
                 self.errands.under_way += 1;
                 self.spawn(|executor| async move {
                     executor.publish(event).await;

@@ -27,7 +27,7 @@ const MAX_QUEUED_EVENTS: usize = 10_000;
 
 pub enum Report {
     Step { key: Key, is_errand: bool, outcome: Outcome },
-    Probe(String, Ticket, Answer),
+    Probe(Ticket, Answer),
     Event,
 }
 
@@ -47,8 +47,8 @@ impl Engine {
     pub(super) fn settle(&mut self, report: Report) {
         match report {
             Report::Event => self.errands.under_way -= 1,
-            Report::Probe(namespace, ticket, answer) => {
-                self.scheduler.admissions.record(&namespace, ticket, answer, Timestamp::now());
+            Report::Probe(ticket, answer) => {
+                self.scheduler.admissions.record(ticket, answer, Timestamp::now());
                 self.needs_plan = true;
             }
             Report::Step { key, is_errand, outcome } => {
@@ -145,7 +145,7 @@ impl Engine {
     fn abandon(&mut self, key: &Key, ending: Ending) {
         self.memories.entry(key.clone()).or_default().refusal.get_or_insert(ending);
         if let Some(job) = self.index.jobs.get(key) {
-            self.scheduler.admissions.forget(job.fingerprint);
+            self.scheduler.admissions.forget(job);
         }
     }
 

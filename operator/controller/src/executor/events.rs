@@ -7,7 +7,7 @@ use k8s_openapi::{
 use kube::api::{ObjectMeta, PostParams};
 use tracing::{debug, info};
 
-use super::Executor;
+use super::{Executor, Lane};
 use crate::model::job::Job;
 
 const REPORTER: &str = "berth.dev/operator";
@@ -58,7 +58,11 @@ impl Executor {
         let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
         if let Err(error) = self
             .gate
-            .report(namespace, self.api(namespace).create(&PostParams::default(), &event))
+            .send(
+                namespace,
+                Lane::Reports,
+                self.api(namespace).create(&PostParams::default(), &event),
+            )
             .await
         {
             debug!(namespace, %error, "dropped an event");

@@ -11,11 +11,8 @@ use tokio::{sync::Semaphore, time::timeout};
 
 use crate::lease::Term;
 
-/// Enough to keep an API server busy.
-pub const PER_NAMESPACE: usize = 32;
-
 /// More than one namespace can take, so that its slow webhook leaves room for the others.
-const IN_ALL: usize = 4 * PER_NAMESPACE;
+const IN_ALL: usize = 128;
 
 /// An admission webhook may take 30 s.
 const TIMEOUT: Duration = Duration::from_secs(35);
@@ -60,24 +57,47 @@ impl From<kube::Error> for Error {
     }
 }
 
+/// Each namespace has one of each, so that no kind of request queues behind another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lane {
+    /// Pods and Secrets.
+    Work,
+    /// Statuses and events.
+    Reports,
+    DryRuns,
+}
+
+impl Lane {
+    /// 32 requests keep an API server busy.
+    pub fn width(self) -> usize {
+        match self {
+            Self::Work | Self::Reports => 32,
+            Self::DryRuns => 8,
+        }
+    }
+}
+
+type Lanes = HashMap<(String, Lane), Weak<Semaphore>>;
+
 #[derive(Clone)]
 pub struct Gate {
     term: Term,
     in_all: Arc<Semaphore>,
-    by_namespace: Arc<Mutex<HashMap<String, Weak<Semaphore>>>>,
+    lanes: Arc<Mutex<Lanes>>,
 }
 
 impl Gate {
     pub fn new(term: Term) -> Self {
-        Self { term, in_all: Arc::new(Semaphore::new(IN_ALL)), by_namespace: Arc::default() }
+        Self { term, in_all: Arc::new(Semaphore::new(IN_ALL)), lanes: Arc::default() }
     }
 
     pub async fn send<T>(
         &self,
         namespace: &str,
+        lane: Lane,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, Error> {
-        let lane = self.lane(namespace);
+        let lane = self.semaphore(namespace, lane);
         let _permits = (lane.acquire().await, self.in_all.acquire().await);
         if !self.term.holds() {
             return Err(Error::transient("the lease has run out"));
@@ -85,22 +105,14 @@ impl Gate {
         Ok(timeout(TIMEOUT, request).await.map_err(Error::transient)??)
     }
 
-    /// For statuses and events, which must not queue behind a namespace's slow pods.
-    pub async fn report<T>(
-        &self,
-        namespace: &str,
-        request: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, Error> {
-        self.send(&format!("{namespace}/reports"), request).await
-    }
-
-    fn lane(&self, namespace: &str) -> Arc<Semaphore> {
-        let mut lanes = self.by_namespace.lock().unwrap_or_else(PoisonError::into_inner);
-        lanes.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lane = Arc::new(Semaphore::new(PER_NAMESPACE));
-            lanes.retain(|_, lane| lane.strong_count() > 0);
-            lanes.insert(namespace.into(), Arc::downgrade(&lane));
-            lane
+    fn semaphore(&self, namespace: &str, lane: Lane) -> Arc<Semaphore> {
+        let key = (namespace.to_owned(), lane);
+        let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        lanes.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let semaphore = Arc::new(Semaphore::new(lane.width()));
+            lanes.retain(|_, in_use| in_use.strong_count() > 0);
+            lanes.insert(key, Arc::downgrade(&semaphore));
+            semaphore
         })
     }
 }

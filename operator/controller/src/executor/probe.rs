@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{
 };
 use kube::{Api, api::PostParams};
 
-use super::{Error, Executor};
+use super::{Error, Executor, Lane};
 use crate::{
     admission::{Answer, Probe},
     model::profile::{Profile, Volumes},
@@ -20,7 +20,7 @@ impl Executor {
         let (pods, dry_run) =
             (self.api(&namespace), PostParams { dry_run: true, field_manager: None });
         let (sample, over_quota) =
-            match self.gate.send(&namespace, pods.create(&dry_run, &pod)).await {
+            match self.gate.send(&namespace, Lane::DryRuns, pods.create(&dry_run, &pod)).await {
                 Ok(admitted) => (admitted, None),
                 Err(error) if error.is_over_quota() => {
                     (pod, Some(format!("Waiting for quota: {error}")))
@@ -72,8 +72,11 @@ impl Executor {
         name: &str,
     ) -> Result<PersistentVolumeSpec, Answer> {
         let claims = self.api::<PersistentVolumeClaim>(namespace);
-        let claim =
-            self.gate.send(namespace, claims.get_opt(name)).await.map_err(|it| refusal(&it))?;
+        let claim = self
+            .gate
+            .send(namespace, Lane::DryRuns, claims.get_opt(name))
+            .await
+            .map_err(|it| refusal(&it))?;
         let claim = claim.ok_or_else(|| unusable(name, "does not exist: create it"))?;
         let is_bound = claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
         let Some(volume) = claim.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound) else {
@@ -83,8 +86,11 @@ impl Executor {
             ));
         };
         let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        let volume =
-            self.gate.send(namespace, volumes.get(&volume)).await.map_err(|it| refusal(&it))?;
+        let volume = self
+            .gate
+            .send(namespace, Lane::DryRuns, volumes.get(&volume))
+            .await
+            .map_err(|it| refusal(&it))?;
         Ok(volume.spec.unwrap_or_default())
     }
 }

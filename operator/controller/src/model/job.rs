@@ -6,7 +6,7 @@ use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Phase, quantity};
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Key, View};
@@ -22,9 +22,20 @@ pub struct RawJob {
     status: Value,
 }
 
-/// Jobs with the same namespace and spec have the same fingerprint, and share a dry run.
+/// A digest of a namespace and a spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint([u8; 32]);
+
+impl Fingerprint {
+    /// Of the `blurred` fields, only their presence counts.
+    fn of(namespace: &str, spec: &Value, blurred: &[&str]) -> Self {
+        let fields = spec.as_object().into_iter().flatten();
+        let kept: Vec<_> = fields
+            .map(|(name, value)| (name, (!blurred.contains(&name.as_str())).then_some(value)))
+            .collect();
+        Self(Sha256::digest(json!([namespace, blurred, kept]).to_string()).into())
+    }
+}
 
 #[derive(Debug)]
 pub struct Job {
@@ -36,6 +47,8 @@ pub struct Job {
     pub arrival: (Timestamp, u64),
     pub deletion: Option<Deletion>,
     pub fingerprint: Fingerprint,
+    /// The same for all jobs of a sweep, which differ only in what they run.
+    pub family: Fingerprint,
     pub spec: Result<Arc<HpcJobSpec>, Unreadable>,
     /// `None` if it cannot be read. Such a job and its pods are left as they are.
     pub status: Option<HpcJobStatus>,
@@ -69,7 +82,12 @@ impl View for Job {
         let orphans = metadata.finalizers.iter().flatten().any(|finalizer| finalizer == "orphan");
         let resource_version = metadata.resource_version?;
         Some(Self {
-            fingerprint: Fingerprint(Sha256::digest(format!("{}{spec}", key.namespace)).into()),
+            fingerprint: Fingerprint::of(&key.namespace, &spec, &[]),
+            family: Fingerprint::of(
+                &key.namespace,
+                &spec,
+                &["command", "script", "env", "workingDir"],
+            ),
             key,
             name,
             generation: metadata.generation,

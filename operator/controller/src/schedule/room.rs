@@ -39,8 +39,7 @@ impl<'a> Room<'a> {
         inputs: Inputs<'a>,
     ) -> Self {
         let index = inputs.index;
-        let profiles =
-            candidates.iter().unique_by(|it| it.job.job.fingerprint).map(|it| &it.profile);
+        let profiles = candidates.iter().unique_by(|it| it.admission).map(|it| &it.profile);
         let wanted = profiles
             .flat_map(|profile| profile.demand.of(1).iter().collect_vec())
             .map(|(id, _)| id);

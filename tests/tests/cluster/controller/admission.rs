@@ -150,3 +150,17 @@ async fn one_bad_job_delays_no_other() -> Result<()> {
     assert_eq!(site.pods_of("unwritable").await?, []);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_job_of_a_sweep_is_not_refused_for_what_its_sibling_runs() -> Result<()> {
+    let site = Site::new(1).await?;
+    site.submit("typo", "env: [{name: 'A=', value: b}]").await?;
+    site.run("sibling", "env: [{name: A, value: b}]").await?;
+    assert_eq!(site.reaches("typo", Phase::Failed).await?.reason, Some(Reason::Invalid));
+
+    site.refuse(POD_CREATES, "object.spec.containers[0].command == ['mine']").await?;
+    site.run("solver", "command: [solve]").await?;
+    site.submit("miner", "command: [mine]").await?;
+    assert_mentions(&site.waits("miner", Reason::AdmissionDenied).await?.message, "site policy");
+    site.run("another", "command: [mesh]").await.map(drop)
+}
