@@ -1,5 +1,7 @@
 //! The connection to the API server.
 
+use std::time::Duration;
+
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
@@ -10,6 +12,8 @@ use tower::{BoxError, ServiceBuilder};
 /// Names the operator in audit logs and in `managedFields`.
 const USER_AGENT: &str = concat!("berth/", env!("CARGO_PKG_VERSION"));
 
+const KEEPALIVE: Duration = Duration::from_secs(10);
+
 /// Unlike kube's own client, this one:
 ///
 /// - sets `TCP_NODELAY`, without which the first request on each connection stalls for 40 ms;
@@ -18,6 +22,10 @@ pub fn connect(mut config: Config) -> kube::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // A watch on a dead server would otherwise stay silent for minutes.
+    tcp.set_keepalive(Some(KEEPALIVE));
+    tcp.set_keepalive_interval(Some(KEEPALIVE));
+    tcp.set_keepalive_retries(Some(3));
     tcp.set_connect_timeout(config.connect_timeout);
     let https = config.rustls_https_connector_with_connector(tcp)?;
 

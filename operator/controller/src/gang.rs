@@ -1,5 +1,6 @@
 //! How a job's tasks become pods.
 
+mod identity;
 pub mod names;
 mod pod;
 
@@ -12,7 +13,10 @@ use berth_crds::{
 };
 use k8s_openapi::api::core::v1::ResourceRequirements;
 
-pub use self::pod::{AGENT_CONTAINER, Blueprint, GANG_ANNOTATION, Identity};
+pub use self::{
+    identity::Identity,
+    pod::{AGENT_CONTAINER, Blueprint, GANG_ANNOTATION},
+};
 use crate::model::resource::named_amounts;
 
 /// One pod of a gang.

@@ -3,19 +3,17 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use berth_agent::contract;
-use berth_crds::{HpcJob, HpcJobSpec, hpc_job::MAIN_CONTAINER, labels};
+use berth_crds::{HpcJobSpec, hpc_job::MAIN_CONTAINER, labels};
 use k8s_openapi::{
     api::core::v1::{
         Capabilities, Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
         EmptyDirVolumeSource, EnvVar, ObjectFieldSelector, Pod, PodSpec, SeccompProfile,
         SecretVolumeSource, SecurityContext, Toleration, Volume, VolumeMount,
     },
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
     jiff::Timestamp,
 };
-use kube::{Resource, api::ObjectMeta};
 
-use super::{Member, names, requirements, task_cpu};
+use super::{Identity, Member, requirements, task_cpu};
 use crate::{Settings, model::job::LiveJob};
 
 pub const AGENT_CONTAINER: &str = "berth-agent";
@@ -42,48 +40,6 @@ pub struct Blueprint {
     nodes: usize,
     deadline: Option<Timestamp>,
     key_secret: Option<String>,
-}
-
-/// One attempt of one job.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    name: String,
-    uid: String,
-    attempt: u32,
-}
-
-impl Identity {
-    pub fn of(LiveJob { job, status, .. }: LiveJob) -> Self {
-        Self { name: job.name.clone(), uid: job.key.id.clone(), attempt: status.attempts }
-    }
-
-    /// The metadata of anything that the attempt owns.
-    pub fn metadata(&self, name: String) -> ObjectMeta {
-        let labels = [
-            (labels::JOB, names::label(&self.name)),
-            (labels::JOB_UID, self.uid.clone()),
-            (labels::ATTEMPT, self.attempt.to_string()),
-        ];
-        // No blockOwnerDeletion: setting it takes a right to update the job's finalizers.
-        let owner = OwnerReference {
-            api_version: HpcJob::api_version(&()).into(),
-            kind: HpcJob::kind(&()).into(),
-            name: self.name.clone(),
-            uid: self.uid.clone(),
-            controller: Some(true),
-            block_owner_deletion: None,
-        };
-        ObjectMeta {
-            name: Some(name),
-            labels: Some(labels.map(|(key, value)| (key.into(), value)).into()),
-            owner_references: Some(vec![owner]),
-            ..Default::default()
-        }
-    }
-
-    pub fn pod_name(&self, index: u32) -> String {
-        names::pod(&self.name, &self.uid, self.attempt, index)
-    }
 }
 
 /// A pod in the making, with its `main` container at hand.

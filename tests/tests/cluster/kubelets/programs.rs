@@ -59,7 +59,8 @@ async fn failures_name_their_cause(site: &Site) -> Result<()> {
     assert_eq!(status.reason, Some(Reason::Error));
     assert_mentions(&status.message, "\"slover\": executable file not found");
 
-    let greedy = "resources: {memory: 32Mi}, command: [sh, -c, 'sleep 1; exec dd if=/dev/zero of=/dev/null bs=200M count=1']";
+    // The pauses give the runtime time to notice, as it learns of the kill apart from the exit.
+    let greedy = "resources: {memory: 32Mi}, command: [sh, -c, 'sleep 1; dd if=/dev/zero of=/dev/null bs=200M count=1; code=$?; sleep 1; exit $code']";
     let (status, _) = site.outcome("greedy", greedy, Phase::Failed).await?;
     assert_eq!((status.reason, status.exit_code), (Some(Reason::OutOfMemory), Some(137)));
 
