@@ -46,18 +46,18 @@ spec:
         description: An HpcJob is a gang of tasks that start together or not at all.
         properties:
           spec:
-            description: |-
-              What to run, and what it needs. Only `suspend`, `cancel` and `retries` can be edited once the
-              job has left the queue.
+            description: >-
+              What to run, and what it needs. Only `suspend`, `cancel` and `retries` can be
+              edited once the job has left the queue.
             properties:
               cancel:
                 default: false
                 description: Ends the job for good. Taking it back restarts nothing.
                 type: boolean
               command:
-                description: |-
-                  The program and its arguments, as in a container. With neither this nor `script`, the
-                  image's own entrypoint runs.
+                description: >-
+                  The program and its arguments, as in a container. With neither this nor
+                  `script`, the image's own entrypoint runs.
                 items:
                   maxLength: 65536
                   type: string
@@ -146,13 +146,10 @@ spec:
                 minLength: 1
                 type: string
               launch:
-                description: |-
-                  How tasks become pods. Each (the default): one pod a task, each running the command.
-                  MPI: one pod a node, and the command runs once, in the first pod.
+                description: "How tasks become pods. Each (the default): one pod a task, each running the command. MPI: one pod a node, and the command runs once, in the first pod."
                 enum:
                 - Each
                 - MPI
-                - null
                 type: string
               placement:
                 description: Narrows where the job may run.
@@ -185,9 +182,7 @@ spec:
                     rule: type(self) == int || isQuantity(self)
                   - message: must not be negative
                     rule: "type(self) == int ? self >= 0 : !self.startsWith('-')"
-                description: |-
-                  What one task needs: cpu (1 if left out), memory, or any extended resource. Memory is also
-                  a limit. Write a fraction as 500m or "0.5": a bare 0.5 is refused.
+                description: "What one task needs: cpu (1 if left out), memory, or any extended resource. Memory is also a limit. Write a fraction as 500m or \"0.5\": a bare 0.5 is refused."
                 maxProperties: 12
                 type: object
                 x-kubernetes-validations:
@@ -230,9 +225,9 @@ spec:
                     !(self[name].contains('.') || self[name].endsWith('m')))
               retries:
                 default: 0
-                description: |-
-                  How often to run the gang again after its program fails. Lost nodes and evictions do not
-                  count against this.
+                description: >-
+                  How often to run the gang again after its program fails. Lost nodes and
+                  evictions do not count against this.
                 format: uint32
                 maximum: 100.0
                 minimum: 0.0
@@ -256,17 +251,17 @@ spec:
                 minimum: 1.0
                 type: integer
               tasksPerNode:
-                description: |-
-                  The tasks on each node; the last node takes what is left. Left out, Berth uses as few
-                  nodes as it can, and they may differ.
+                description: >-
+                  The tasks on each node; the last node takes what is left. Left out, Berth uses
+                  as few nodes as it can, and they may differ.
                 format: uint32
                 maximum: 1000000.0
                 minimum: 1.0
                 type: integer
               template:
-                description: |-
-                  A pod template, for volumes, security contexts, node selectors and the rest. The job's own
-                  container is named `main`.
+                description: >-
+                  A pod template, for volumes, security contexts, node selectors and the rest.
+                  The job's own container is named `main`.
                 properties:
                   metadata:
                     description: Labels and annotations for every pod.
@@ -2585,9 +2580,7 @@ spec:
                     type: object
                 type: object
               walltime:
-                description: |-
-                  How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job
-                  gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit.
+                description: "How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit."
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: >-
@@ -2596,7 +2589,7 @@ spec:
                   rule: >-
                     type(self) == string &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
-                - message: "must be longer than zero: leave it out to set no limit"
+                - message: "must be longer than zero: leave it out for the default, or for no limit"
                   rule: type(self) == int || self.matches('[1-9]')
               workingDir:
                 description: "The directory to run in. Left out: the image's."
@@ -2623,11 +2616,12 @@ spec:
                 !self.command[0].matches(r'(^|/)(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?$')
             - fieldPath: .launch
               message: "every task would run this script and start its own mpirun: set launch: MPI to run it once, across all tasks, or launch: Each if that is what you mean"
-              rule: "has(self.launch) || self.tasks == 1 || !(has(self.script) ? self.script.matches(r'(?m)^\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s') : has(self.command) && size(self.command) > 2 && self.command[2].matches(r'(?m)^\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s'))"
+              rule: "has(self.launch) || self.tasks == 1 || !(has(self.script) ? self.script.matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s') : has(self.command) && size(self.command) > 2 && self.command[2].matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s'))"
             - fieldPath: .workingDir
               message: must be an absolute path, such as /data/run
               rule: "!has(self.workingDir) || self.workingDir.startsWith('/')"
           status:
+            description: Where the job is in its life, and why.
             properties:
               allocation:
                 description: The nodes of the latest attempt and the tasks on each, in rank order.
@@ -2708,7 +2702,7 @@ spec:
                 description: The Secret with the keys of the running MPI attempt.
                 type: string
               message:
-                description: The same in a sentence, with what to do about it.
+                description: What the job is doing or why it ended, in a sentence, with what to do about it.
                 type: string
               nodes:
                 description: The job's nodes as a host list, such as n[1-16]. A very long list is cut short.
@@ -2748,6 +2742,7 @@ spec:
                 - AdmissionPending
                 - Suspended
                 - Interrupted
+                - StartBlocked
                 - Completed
                 - Error
                 - OutOfMemory
@@ -2758,7 +2753,6 @@ spec:
                 - PodLost
                 - PodRejected
                 - StartFailed
-                - null
                 type: string
               retiredTasks:
                 description: >-
@@ -2786,46 +2780,46 @@ spec:
         type: object
         x-kubernetes-validations:
         - fieldPath: .spec.command
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command))"
         - fieldPath: .spec.env
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.env) && has(oldSelf.spec.env) ? self.spec.env == oldSelf.spec.env : has(self.spec.env) == has(oldSelf.spec.env))"
         - fieldPath: .spec.image
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.image) && has(oldSelf.spec.image) ? self.spec.image == oldSelf.spec.image : has(self.spec.image) == has(oldSelf.spec.image))"
         - fieldPath: .spec.launch
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.launch) && has(oldSelf.spec.launch) ? self.spec.launch == oldSelf.spec.launch : has(self.spec.launch) == has(oldSelf.spec.launch))"
         - fieldPath: .spec.placement
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement))"
         - fieldPath: .spec.queue
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.queue) && has(oldSelf.spec.queue) ? self.spec.queue == oldSelf.spec.queue : has(self.spec.queue) == has(oldSelf.spec.queue))"
         - fieldPath: .spec.resources
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.resources) && has(oldSelf.spec.resources) ? self.spec.resources == oldSelf.spec.resources : has(self.spec.resources) == has(oldSelf.spec.resources))"
         - fieldPath: .spec.resourcesPerNode
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.resourcesPerNode) && has(oldSelf.spec.resourcesPerNode) ? self.spec.resourcesPerNode == oldSelf.spec.resourcesPerNode : has(self.spec.resourcesPerNode) == has(oldSelf.spec.resourcesPerNode))"
         - fieldPath: .spec.script
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.script) && has(oldSelf.spec.script) ? self.spec.script == oldSelf.spec.script : has(self.spec.script) == has(oldSelf.spec.script))"
         - fieldPath: .spec.tasks
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"
         - fieldPath: .spec.tasksPerNode
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasksPerNode) && has(oldSelf.spec.tasksPerNode) ? self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : has(self.spec.tasksPerNode) == has(oldSelf.spec.tasksPerNode))"
         - fieldPath: .spec.template
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.template) && has(oldSelf.spec.template) ? self.spec.template == oldSelf.spec.template : has(self.spec.template) == has(oldSelf.spec.template))"
         - fieldPath: .spec.walltime
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.walltime) && has(oldSelf.spec.walltime) ? self.spec.walltime == oldSelf.spec.walltime : has(self.spec.walltime) == has(oldSelf.spec.walltime))"
         - fieldPath: .spec.workingDir
-          message: "can be edited only while the job is Pending: suspend a running job first, or create a new one"
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.workingDir) && has(oldSelf.spec.workingDir) ? self.spec.workingDir == oldSelf.spec.workingDir : has(self.spec.workingDir) == has(oldSelf.spec.workingDir))"
     selectableFields:
     - jsonPath: .spec.queue

@@ -66,9 +66,9 @@ spec:
                     type: object
                 type: object
               tolerations:
-                description: |-
-                  Given to the pods that Berth places on these nodes, so that the nodes can be tainted
-                  against all others.
+                description: >-
+                  Given to the pods that Berth places on these nodes, so that the nodes can be
+                  tainted against all others.
                 items:
                   properties:
                     effect:

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use kube::{CustomResourceExt, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{HpcJob, NodeClass, Queue, hpc_job, schema};
 
@@ -22,8 +22,7 @@ pub fn files() -> Vec<(PathBuf, String)> {
         let name = format!("{}.yaml", crd.spec.names.plural);
         let mut document = json!(crd);
         let root = document.pointer_mut(ROOT_SCHEMA).expect("a CRD has a schema");
-        // The server then drops `field: null`, so no rule or reader has to allow for it.
-        schema::visit(root, "", &mut |_, schema| drop(schema.remove("nullable")));
+        schema::visit(root, "", &mut |_, schema| polish(schema));
         if crd.spec.names.kind == "HpcJob" {
             freeze_spec(root);
         }
@@ -32,6 +31,18 @@ pub fn files() -> Vec<(PathBuf, String)> {
         files.extend(FOLDERS.map(|folder| (checkout.join(folder).join(&name), text.clone())));
     }
     files
+}
+
+fn polish(schema: &mut Map<String, Value>) {
+    // The server then drops `field: null`, so no rule or reader has to allow for it.
+    schema.remove("nullable");
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    // `kubectl explain` wraps lines itself.
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
 }
 
 fn freeze_spec(root: &mut Value) {

@@ -110,7 +110,7 @@ impl JsonSchema for Walltime {
                 rule(&format!("type(self) == string && self.matches(r'{PATTERN}')"), HOW_TO_WRITE),
                 rule(
                     "type(self) == int || self.matches('[1-9]')",
-                    "must be longer than zero: leave it out to set no limit",
+                    "must be longer than zero: leave it out for the default, or for no limit",
                 ),
             ],
         })

@@ -18,3 +18,23 @@ rules:
     resources: [hpcjobs]
     verbs: {{ toJson $role.verbs }}
 {{- end }}
+---
+# Users need to see which queues there are, and a namespace's roles cannot grant that.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-discovery
+  labels: {{- include "berth.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [berth.dev]
+    resources: [queues, nodeclasses]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-discovery
+  labels: {{- include "berth.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-discovery}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

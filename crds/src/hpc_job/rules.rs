@@ -16,7 +16,8 @@ fn field_rule(field: &str, holds: &str, message: &str) -> Value {
 
 pub fn spec_rules() -> Vec<Value> {
     let is_mpi = "self.?launch.orValue('Each') == 'MPI'";
-    let runs_launcher = format!(r"matches(r'(?m)^\s*(exec +|time +)?(\S*/)?{MPI_LAUNCHER}\s')");
+    let runs_launcher =
+        format!(r"matches(r'(?m)(^|&&|;)\s*(exec +|time +)?(\S*/)?{MPI_LAUNCHER}\s')");
     vec![
         field_rule(
             "script",
@@ -72,8 +73,8 @@ pub fn root_rules<'a>(spec_fields: impl Iterator<Item = &'a String>) -> Vec<Valu
                      ? self.spec.{field} == oldSelf.spec.{field} \
                      : has(self.spec.{field}) == has(oldSelf.spec.{field}))"
                 ),
-                "can be edited only while the job is Pending: suspend a running job first, \
-                 or create a new one",
+                "can be edited only while the job is Pending: suspend a running job and wait for \
+                 that, or delete the job and create a new one",
             )
         })
         .collect()

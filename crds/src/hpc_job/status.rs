@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::Borrowed;
 
+/// Where the job is in its life, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HpcJobStatus {
@@ -18,7 +19,7 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
 
-    /// The same in a sentence, with what to do about it.
+    /// What the job is doing or why it ended, in a sentence, with what to do about it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 
@@ -131,6 +132,9 @@ pub enum Reason {
     AdmissionPending,
     Suspended,
     Interrupted,
+
+    // Why it is still starting.
+    StartBlocked,
 
     // The job's own ends.
     Completed,

@@ -27,7 +27,9 @@ enum Format {
 
 impl Options {
     pub fn init(&self) -> Result<()> {
-        let filter = EnvFilter::try_new(&self.log).context("cannot read --log")?;
+        // A mistyped level reads as a module's name, and must not silence all others.
+        let filter =
+            EnvFilter::try_new(format!("info,{}", self.log)).context("cannot read --log")?;
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
         match self.log_format {
             Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use berth_crds::{HpcJobSpec, QueueSpec};
-use berth_scheduler::Resources;
+use berth_scheduler::{ResourceId, Resources};
 use k8s_openapi::api::core::v1::Toleration;
 use kube::core::SelectorExt;
 
@@ -99,6 +99,12 @@ impl Index {
     pub fn needs_cpu_limit(&self, namespace: &str) -> bool {
         self.quotas.in_namespace(namespace).any(|(_, quota)| quota.needs_cpu_limit())
             || self.limit_ranges.in_namespace(namespace).any(|(_, range)| range.needs_cpu_limit)
+    }
+
+    /// The most of a resource that the namespace lets one pod have.
+    pub fn pod_maximum(&self, namespace: &str, resource: ResourceId) -> u64 {
+        let maxima = self.limit_ranges.in_namespace(namespace).flat_map(|(_, range)| &range.maxima);
+        maxima.map(|max| max.get(resource)).filter(|&max| max > 0).min().unwrap_or(u64::MAX)
     }
 
     pub fn classes_of_queue(&self, queue: &str) -> &[String] {

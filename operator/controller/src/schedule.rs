@@ -208,7 +208,7 @@ impl Scheduler {
             let shape = match shape_ids.entry(candidate.admission) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
-                    let shape = candidate.shape(table.eligibility(candidate), &room);
+                    let shape = candidate.shape(table.eligibility(candidate), &room, inputs.index);
                     *new.insert(ShapeId(shapes.insert_full(shape).0))
                 }
             };
@@ -255,9 +255,14 @@ impl Scheduler {
 }
 
 impl Candidate<'_> {
-    fn shape(&self, eligibility: &Eligibility, room: &Room) -> Shape {
+    fn shape(&self, eligibility: &Eligibility, room: &Room, index: &Index) -> Shape {
         let (spec, profile) = (self.job.spec, &self.profile);
+        let namespace = &self.job.job.key.namespace;
+        // The dry run did not see how large Berth would make an MPI pod.
+        let is_elastic = spec.is_mpi() && spec.tasks_per_node.is_none() && !profile.on_one_node;
+        let in_one_pod = || profile.demand.tasks_in(|id| index.pod_maximum(namespace, id)).max(1);
         Shape {
+            max_per_node: if is_elastic { in_one_pod() } else { u32::MAX },
             tasks: spec.tasks,
             tasks_per_node: spec.tasks_per_node.or(profile.on_one_node.then_some(spec.tasks)),
             demand: profile.demand.clone(),
@@ -266,7 +271,7 @@ impl Candidate<'_> {
                 .walltime
                 .map(|it| it.seconds().saturating_add(profile.grace_seconds).saturating_add(1)),
             suitable: eligibility.suitable.clone(),
-            quotas: room.quotas_over(&self.job.job.key.namespace, profile),
+            quotas: room.quotas_over(namespace, profile),
             charge: profile.charge.clone(),
         }
     }

@@ -104,7 +104,7 @@ impl<'a> Books<'a> {
         let nodes: BTreeSet<_> = shares.iter().map(|share| share.node).collect();
         let as_asked = |(rank, share): (usize, &Share)| match shape.tasks_per_node {
             Some(each) if rank + 1 < shares.len() => share.tasks == each,
-            each => (1..=each.unwrap_or(shape.tasks)).contains(&share.tasks),
+            each => (1..=each.unwrap_or(shape.max_per_node)).contains(&share.tasks),
         };
         if nodes.len() != shares.len()
             || shares.iter().map(|share| share.tasks).sum::<u32>() != shape.tasks
@@ -146,7 +146,7 @@ impl<'a> Books<'a> {
 
     fn fits_now(&self, job: usize) -> bool {
         let shape = self.shape(job);
-        let most = shape.tasks_per_node.unwrap_or(shape.tasks);
+        let most = shape.tasks_per_node.unwrap_or(shape.tasks.min(shape.max_per_node));
         let room = |node| {
             let fits = |&tasks: &u32| self.lacks(node, shape, tasks, self.snapshot.now).is_none();
             (1..=most).take_while(fits).count() as u32

@@ -13,7 +13,7 @@ use crate::{NodeId, Shape, Share};
 pub fn pack(shape: &Shape, room: impl Iterator<Item = (NodeId, u32)>) -> Option<Vec<Share>> {
     let mut by_room: BTreeMap<u32, VecDeque<NodeId>> = BTreeMap::new();
     for (node, tasks) in room.filter(|&(_, tasks)| tasks > 0) {
-        by_room.entry(tasks).or_default().push_back(node);
+        by_room.entry(tasks.min(shape.max_per_node)).or_default().push_back(node);
     }
 
     let mut shares = Vec::new();

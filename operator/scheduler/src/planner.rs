@@ -62,7 +62,9 @@ impl<'a> Pass<'a> {
 
         let charge = self.charge(shape, &shares)?;
         shape.quotas.iter().for_each(|quota| self.quota_used[quota.0] += &charge);
-        self.take(&shape.demand, &shares, &(window.start..window.end.min(Time::EVENTUALLY)));
+        // A job with no walltime may be waited for, unless it jumps the queue.
+        let end = if self.shield.is_some() { window.end } else { window.end.min(Time::EVENTUALLY) };
+        self.take(&shape.demand, &shares, &(window.start..end));
         Ok(shares)
     }
 

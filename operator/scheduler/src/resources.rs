@@ -98,7 +98,7 @@ impl Demand {
     }
 
     /// How many tasks fit on a node that has `free(resource)` of each resource.
-    pub(crate) fn tasks_in(&self, free: impl Fn(ResourceId) -> u64) -> u32 {
+    pub fn tasks_in(&self, free: impl Fn(ResourceId) -> u64) -> u32 {
         if self.per_node.iter().chain(self.floor.iter()).any(|(id, amount)| amount > free(id)) {
             return 0;
         }

@@ -60,6 +60,8 @@ pub struct Shape {
     pub tasks: u32,
     /// `None` leaves it to the planner. Otherwise only the last node may have fewer.
     pub tasks_per_node: Option<u32>,
+    /// The most tasks that the planner may put on one node.
+    pub max_per_node: u32,
     pub demand: Demand,
     /// The seconds for which it may hold its nodes, or `None` for no limit.
     pub runtime: Option<u32>,

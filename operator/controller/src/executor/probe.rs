@@ -101,6 +101,10 @@ fn unusable(claim: &str, why: &str) -> Answer {
 
 fn refusal(error: &Error) -> Answer {
     match error {
+        Error::Refused(status) if status.message.contains("must specify") => Answer::Refused(
+            Reason::AdmissionDenied,
+            format!("A quota needs more of spec.resources to be set: {error}"),
+        ),
         Error::Refused(_) => {
             Answer::Refused(Reason::AdmissionDenied, format!("Its pods would be refused: {error}"))
         }

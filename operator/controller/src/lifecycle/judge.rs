@@ -100,7 +100,9 @@ impl Situation<'_> {
         if job.status.reason != Some(Reason::Error) {
             return None;
         }
-        disruption(attempt).or_else(|| self.node_down(attempt))
+        let out_of_memory =
+            || Some(Ending { exit_code: job.status.exit_code, ..out_of_memory(attempt)? });
+        disruption(attempt).or_else(|| self.node_down(attempt)).or_else(out_of_memory)
     }
 
     /// Whether nothing more is to be expected from a node.
@@ -145,20 +147,15 @@ impl Situation<'_> {
             .present()
             .filter_map(|(member, pod, it)| Some((member, pod, self.timely_exit(attempt, it)?)));
         let failures = exits.filter(|(.., exit)| exit.code != 0);
-        let (member, pod, exit) =
-            failures.min_by_key(|(.., exit)| (!exit.out_of_memory, exit.at))?;
-        let (reason, mut what) = match exit.out_of_memory {
-            true => (Reason::OutOfMemory, "ran out of memory: raise spec.resources.memory".into()),
-            false => (Reason::Error, format!("exited with code {}", exit.code)),
-        };
+        let (member, pod, exit) = failures.min_by_key(|(.., exit)| exit.at)?;
+        let mut what = format!("exited with code {}", exit.code);
         if exit.container != MAIN_CONTAINER {
             what = format!("could not start, as its container {} {what}", exit.container);
         }
         what.extend(exit.detail.iter().map(|detail| format!(" ({detail})")));
-        Some(Ending {
-            exit_code: Some(exit.code),
-            ..Ending::new(reason, about(member, pod, &what))
-        })
+        let ending = out_of_memory(attempt)
+            .unwrap_or_else(|| Ending::new(Reason::Error, about(member, pod, &what)));
+        Some(Ending { exit_code: Some(exit.code), ..ending })
     }
 
     fn lost_pod(self, attempt: &Attempt) -> Option<Ending> {
@@ -208,9 +205,16 @@ impl Situation<'_> {
         let ending = if attempt.job.status.phase == Phase::Running
             || attempt.present().any(|(.., it)| it.started)
         {
-            Ending::new(Reason::Walltime, "The job reached its walltime: raise spec.walltime.")
+            Ending::new(
+                Reason::Walltime,
+                "The job reached its walltime. Submit it again with a longer one.",
+            )
         } else {
-            Ending::new(Reason::StartFailed, "Its walltime passed before any pod started.")
+            let obstacle = attempt.obstacle().map(|(.., message)| message);
+            Ending::new(
+                Reason::StartFailed,
+                obstacle.unwrap_or("Its walltime passed before any pod started.".into()),
+            )
         };
         Some((if expired { self.now } else { deadline }, ending))
     }
@@ -240,4 +244,12 @@ fn disruption(attempt: &Attempt) -> Option<Ending> {
         }
         _ => None,
     })
+}
+
+fn out_of_memory(attempt: &Attempt) -> Option<Ending> {
+    let (member, pod, _) = attempt.present().find(|(.., it)| it.out_of_memory)?;
+    Some(Ending::new(
+        Reason::OutOfMemory,
+        about(member, pod, "ran out of memory: raise spec.resources.memory"),
+    ))
 }

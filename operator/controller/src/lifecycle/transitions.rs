@@ -53,6 +53,7 @@ pub fn progress(attempt: &Attempt) -> HpcJobStatus {
         status.phase = Phase::Running;
     }
     let obstacle = attempt.obstacle().filter(|_| status.phase == Phase::Starting);
+    status.reason = obstacle.as_ref().map(|_| Reason::StartBlocked);
     status.message = obstacle.map_or_else(|| summary(&status), |(.., message)| message);
 
     // Noting these lets their pods go, or a drain would wait for the job's slowest task.
@@ -68,7 +69,9 @@ pub fn progress(attempt: &Attempt) -> HpcJobStatus {
 
 fn summary(status: &HpcJobStatus) -> String {
     let tasks = count(status.allocation.iter().map(|share| share.tasks as usize).sum(), "task");
-    format!("{} {tasks} on {}.", status.phase, count(status.allocation.len(), "node"))
+    let hint =
+        if status.phase == Phase::Starting { " If this lasts, see its pods' events." } else { "" };
+    format!("{} {tasks} on {}.{hint}", status.phase, count(status.allocation.len(), "node"))
 }
 
 impl Situation<'_> {

@@ -34,7 +34,6 @@ pub struct Exit {
     pub container: String,
     pub code: i32,
     pub at: Option<Timestamp>,
-    pub out_of_memory: bool,
     /// The runtime's words, as when the command does not exist.
     pub detail: Option<String>,
 }
@@ -93,6 +92,11 @@ pub fn main_exit(status: &PodStatus) -> Option<&ContainerStateTerminated> {
     containers(status).find(|it| it.name == MAIN_CONTAINER).and_then(real_exit)
 }
 
+/// The killed process need not be a container's first, so the exit code may even be 0.
+pub fn ran_out_of_memory(status: &PodStatus) -> bool {
+    containers(status).filter_map(real_exit).any(|exit| exit.reason.as_deref() == Some("OOMKilled"))
+}
+
 /// The kubelet makes up exit codes for containers that it lost, as in a reboot.
 fn real_exit(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
     let exit = container.state.as_ref()?.terminated.as_ref();
@@ -113,7 +117,6 @@ fn exited(container: &ContainerStatus) -> Option<End> {
         container: container.name.clone(),
         code: exit.exit_code,
         at: exit.finished_at.as_ref().map(|time| time.0),
-        out_of_memory: exit.reason.as_deref() == Some("OOMKilled"),
         detail: detail.map(Into::into),
     }))
 }
@@ -125,7 +128,6 @@ fn over_disk_limit(words: &str) -> End {
         container: MAIN_CONTAINER.into(),
         code: KILLED,
         at: None,
-        out_of_memory: false,
         detail: Some(words.into()),
     })
 }

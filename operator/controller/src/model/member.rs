@@ -9,7 +9,7 @@ use kube::{Resource, api::ObjectMeta};
 
 use super::{
     Key,
-    end::{End, Exit, containers, main_exit},
+    end::{End, Exit, containers, main_exit, ran_out_of_memory},
 };
 use crate::gang::GANG_ANNOTATION;
 
@@ -32,6 +32,7 @@ pub struct Membership {
     pub any_container_runs: bool,
     pub obstacle: Option<Obstacle>,
     pub exit_code: Option<i32>,
+    pub out_of_memory: bool,
     pub end: Option<End>,
 }
 
@@ -74,6 +75,7 @@ impl Membership {
             any_container_runs: containers(status).any(runs),
             obstacle: obstacle.map(|what| Obstacle { what, since: Timestamp::now() }),
             exit_code: exit.map(|exit| exit.exit_code),
+            out_of_memory: ran_out_of_memory(status),
             end: End::of(meta, status),
         })
     }

@@ -96,6 +96,8 @@ impl Scope {
 pub struct LimitRange {
     /// It would refuse a container with no CPU limit, or give it one that may be below its request.
     pub needs_cpu_limit: bool,
+    /// The most that it lets one container or pod have.
+    pub maxima: Vec<Resources>,
 }
 
 impl View for LimitRange {
@@ -107,6 +109,9 @@ impl View for LimitRange {
             .iter()
             .flat_map(|it| [&it.default, &it.max, &it.max_limit_request_ratio])
             .flatten();
-        Some(Self { needs_cpu_limit: lists.any(|list| list.contains_key("cpu")) })
+        Some(Self {
+            maxima: items.iter().map(|it| resource::amounts(it.max.as_ref())).collect(),
+            needs_cpu_limit: lists.any(|list| list.contains_key("cpu")),
+        })
     }
 }

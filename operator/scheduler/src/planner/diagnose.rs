@@ -14,7 +14,7 @@ impl Pass<'_> {
             empty(node, resource).saturating_sub(self.squatted[node.0].get(resource))
         };
 
-        let needed = shape.tasks_per_node.map_or(1, |each| shape.tasks.div_ceil(each));
+        let needed = shape.tasks.div_ceil(shape.tasks_per_node.unwrap_or(shape.max_per_node));
         if suitable.len() < needed as usize {
             return Wait::TooFewNodes { needed };
         }

@@ -34,3 +34,9 @@ fn jobs_with_no_walltime_cannot_starve_a_large_one() {
 fn an_overdue_hold_still_counts() {
     assert_eq!(cluster([1]).busy(0, 1, Time(-5)).job(1).decisions(), [waits_for(CPU)]);
 }
+
+#[test]
+fn endless_backfills_together_leave_the_shielded_room() {
+    let decisions = cluster([4]).busy(0, 2, Time::EVENTUALLY).job(3).job(1).job(1).decisions();
+    assert_eq!(decisions, [waits_for(CPU), start([(0, 1)]), SHIELDED]);
+}

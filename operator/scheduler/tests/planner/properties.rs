@@ -27,11 +27,12 @@ fn node() -> impl Strategy<Value = Node> {
 fn shape() -> impl Strategy<Value = Shape> {
     let demand = (resources(3, 3, 2), resources(1, 2, 1), resources(3, 0, 0))
         .prop_map(|(per_task, per_node, floor)| Demand { per_task, per_node, floor });
-    let size = (1..12u32, option::of(1..5u32), option::weighted(0.8, 1..120u32));
+    let size = (1..12u32, option::of(1..5u32), 4..16u32, option::weighted(0.8, 1..120u32));
     (size, demand, vec(prop::bool::weighted(0.85), NODES), prop::bool::weighted(0.2)).prop_map(
-        |((tasks, tasks_per_node, runtime), demand, suits, has_quota)| Shape {
+        |((tasks, tasks_per_node, max_per_node, runtime), demand, suits, has_quota)| Shape {
             tasks,
             tasks_per_node,
+            max_per_node,
             runtime,
             charge: demand.clone(),
             demand,

@@ -48,6 +48,7 @@ impl Scenario {
         self.0.shapes.push(Shape {
             tasks,
             tasks_per_node: None,
+            max_per_node: u32::MAX,
             charge: demand.clone(),
             demand,
             runtime: None,

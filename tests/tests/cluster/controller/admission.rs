@@ -76,6 +76,20 @@ async fn what_admission_adds_to_a_pod_is_planned_for() -> Result<()> {
 }
 
 #[tokio::test]
+async fn mpi_pods_are_no_larger_than_a_limit_range_allows() -> Result<()> {
+    let site = Site::new(2).await?;
+    site.apply("v1", "LimitRange", "small", "spec: {limits: [{type: Container, max: {cpu: 2}}]}")
+        .await?;
+    let mpi = |size| format!("launch: MPI, command: [a], {size}");
+    assert_eq!(nodes(&site.run("four", &mpi("tasks: 4")).await?), ["n1", "n2"]);
+    assert_mentions(
+        &site.held("five", &mpi("tasks: 5"), Reason::Unschedulable).await?,
+        "needs 3 nodes",
+    );
+    site.held("fixed", &mpi("tasks: 3, tasksPerNode: 3"), Reason::AdmissionDenied).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_gang_waits_for_all_of_its_quota_and_blocks_nobody() -> Result<()> {
     let site = Site::new(2).await?;
     site.set_quota("requests.cpu: 4, limits.cpu: 4", "requests.cpu: 0, limits.cpu: 0").await?;

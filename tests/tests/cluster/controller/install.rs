@@ -47,6 +47,7 @@ async fn the_operator_can_neither_write_a_spec_nor_read_a_secret() -> Result<()>
 async fn the_default_queue_is_made_once() -> Result<()> {
     let mut site = Site::new(1).await?;
     site.run("first", "").await?;
+    assert_mentions(&site.kubectl("get queues --as=any-user").await?, "default");
     site.kubectl("delete queue default").await?;
     site.operator.signal(Signal::TERM)?;
     site.operator.wait().await?;

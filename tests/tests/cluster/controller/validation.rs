@@ -33,7 +33,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("workingDir: run", "spec.workingDir", "absolute"),
     ("tasks: 4, command: [mpirun, a]", "spec.launch", "set launch: MPI"),
     ("tasks: 4, launch: Each, command: [/usr/bin/mpiexec.hydra, a]", "spec.launch", "set launch: MPI"),
-    ("tasks: 4, command: [sh, -c, 'mpirun a']", "spec.launch", "set launch: MPI"),
+    ("tasks: 4, command: [sh, -c, 'cd /a && mpirun a']", "spec.launch", "set launch: MPI"),
     ("tasks: 4, script: \"cd /a\\n  mpirun a\"", "spec.launch", "set launch: MPI"),
     ("template: {metadata: {labels: {berth.dev/job: a}}}", "spec.template.metadata.labels", "another prefix"),
     ("template: {metadata: {finalizers: [a]}}", "spec.template.metadata.finalizers", "unknown field"),

@@ -26,6 +26,7 @@ async fn plain_mpirun_runs_a_gang() -> Result<()> {
     ranks_run_where_they_were_placed(&site).await?;
     input_output_and_exit_codes_pass_through(&site).await?;
     every_rank_gets_sigterm_and_time_to_use_it(&site).await?;
+    a_rank_that_runs_out_of_memory_is_named(&site).await?;
     another_jobs_key_is_refused(&site).await?;
     assert_eq!(site.secrets().await?, []);
     Ok(())
@@ -68,6 +69,15 @@ async fn every_rank_gets_sigterm_and_time_to_use_it(site: &Site) -> Result<()> {
     site.edit("saves", "cancel: true").await?;
     site.reaches("saves", Phase::Cancelled).await?;
     assert_eq!(site.output("saves").await?.iter().filter(|line| *line == "saved").count(), 5);
+    Ok(())
+}
+
+async fn a_rank_that_runs_out_of_memory_is_named(site: &Site) -> Result<()> {
+    let greedy = "command: [mpirun, sh, -c, 'test $OMPI_COMM_WORLD_RANK != 4 || tail /dev/zero']";
+    let spec = five_ranks(greedy).replace("cpu: 100m", "cpu: 100m, memory: 64Mi");
+    let (status, _) = site.outcome("greedy", &spec, Phase::Failed).await?;
+    assert_eq!(status.reason, Some(Reason::OutOfMemory));
+    assert_mentions(&status.message, &format!("on node {}", status.allocation[2].node));
     Ok(())
 }
 
