@@ -36,6 +36,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.estimatedStart
+      name: Estimated Start
+      priority: 1
+      type: string
+    - jsonPath: .status.reservation.startBy
+      name: Start By
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -47,8 +55,8 @@ spec:
         properties:
           spec:
             description: >-
-              What to run, and what it needs. Only `suspend`, `cancel` and `retries` can be
-              edited once the job has left the queue.
+              What to run, and what it needs. Only `suspend`, `cancel`, `retries` and
+              `walltime` can be edited once the job has left the queue.
             properties:
               cancel:
                 default: false
@@ -154,6 +162,29 @@ spec:
               placement:
                 description: Narrows where the job may run.
                 properties:
+                  exclude:
+                    description: Use no node of this host list.
+                    maxLength: 16384
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        write node names with commas between them, and numbers in brackets, such as
+                        n[01-16,20],login
+                      rule: self.matches(r'^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$')
+                  exclusive:
+                    description: >-
+                      Share no node with another job or pod, apart from DaemonSets and static pods.
+                      The job may then use all of a node's memory.
+                    type: boolean
+                  include:
+                    description: Use only nodes from this host list, such as bc[130-145].
+                    maxLength: 16384
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        write node names with commas between them, and numbers in brackets, such as
+                        n[01-16,20],login
+                      rule: self.matches(r'^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$')
                   nodeClasses:
                     description: Of the queue's nodes, use only those in one of these NodeClasses.
                     items:
@@ -164,7 +195,23 @@ spec:
                         rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     maxItems: 64
                     type: array
+                  reservation:
+                    description: Run on the nodes of this Reservation, within one of its windows.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object's name: use lower-case letters, digits, '-' and '.'"
+                      rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                 type: object
+              priority:
+                default: 0
+                description: >-
+                  Higher goes first within a queue, up to the queue's `maxPriority`. A job with a
+                  priority above 0 is promised a start at once.
+                format: int32
+                maximum: 1000000.0
+                minimum: -1000000.0
+                type: integer
               queue:
                 default: default
                 description: The Queue to wait in.
@@ -2580,14 +2627,14 @@ spec:
                     type: object
                 type: object
               walltime:
-                description: "How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit."
+                description: "How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit. It can be shortened while the job runs, and extended if that delays no promised start."
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: >-
                     write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
                     1-12:00:00
                   rule: >-
-                    type(self) == string &&
+                    type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
                 - message: "must be longer than zero: leave it out for the default, or for no limit"
                   rule: type(self) == int || self.matches('[1-9]')
@@ -2651,7 +2698,9 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`.
+                description: >-
+                  Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`.
+                  WalltimeChanged says whether a running job got the walltime that it was edited to.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2677,7 +2726,7 @@ spec:
                   type: object
                 type: array
               deadline:
-                description: When the latest attempt's walltime ends.
+                description: When that walltime ends.
                 format: date-time
                 type: string
               disruptions:
@@ -2685,6 +2734,12 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              estimatedStart:
+                description: >-
+                  When a waiting job is likely to start. This is a forecast, and may move either
+                  way.
+                format: date-time
+                type: string
               exitCode:
                 description: "The exit code of the latest attempt: of the first task to fail, or of the MPI command."
                 format: int32
@@ -2700,6 +2755,10 @@ spec:
                 type: string
               keySecret:
                 description: The Secret with the keys of the running MPI attempt.
+                type: string
+              maxDeadline:
+                description: The latest that the deadline can be extended to. Kubelets stop the pods then.
+                format: date-time
                 type: string
               message:
                 description: What the job is doing or why it ended, in a sentence, with what to do about it.
@@ -2732,6 +2791,7 @@ spec:
                 enum:
                 - Resources
                 - Priority
+                - Reservation
                 - NodesUnavailable
                 - Unschedulable
                 - QueueNotFound
@@ -2754,6 +2814,47 @@ spec:
                 - PodRejected
                 - StartFailed
                 type: string
+              reservation:
+                description: The start that a waiting job has been promised.
+                properties:
+                  allocation:
+                    description: Each of those nodes, and the tasks that it has room for.
+                    items:
+                      properties:
+                        node:
+                          type: string
+                        tasks:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - node
+                      - tasks
+                      type: object
+                    type: array
+                  keptUntil:
+                    description: "Until when its room is kept: its walltime, and the time that its pods may take to stop."
+                    format: date-time
+                    type: string
+                  nodes:
+                    description: The nodes on which room is kept, as a host list. A very long list is cut short.
+                    type: string
+                  startBy:
+                    description: The job starts by this time. It starts sooner if it can, perhaps on other nodes.
+                    format: date-time
+                    type: string
+                required:
+                - allocation
+                - nodes
+                - startBy
+                type: object
+              reservationMoved:
+                description: Why a promised start last had to move, or was withdrawn.
+                type: string
+              resumedAt:
+                description: When the job was last released from `spec.suspend`. Its wait counts from then.
+                format: date-time
+                type: string
               retiredTasks:
                 description: >-
                   Tasks of the running attempt that succeeded, and whose pods have since been
@@ -2771,6 +2872,18 @@ spec:
                 description: Set while the pods of an attempt that is over are being stopped.
                 format: date-time
                 type: string
+              walltime:
+                description: The walltime that the latest attempt has been given.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                    1-12:00:00
+                  rule: >-
+                    type(self) == string && self != '' &&
+                    self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
+                - message: "must be longer than zero: leave it out for the default, or for no limit"
+                  rule: type(self) == int || self.matches('[1-9]')
             required:
             - phase
             type: object
@@ -2794,6 +2907,9 @@ spec:
         - fieldPath: .spec.placement
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement))"
+        - fieldPath: .spec.priority
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.priority) && has(oldSelf.spec.priority) ? self.spec.priority == oldSelf.spec.priority : has(self.spec.priority) == has(oldSelf.spec.priority))"
         - fieldPath: .spec.queue
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.queue) && has(oldSelf.spec.queue) ? self.spec.queue == oldSelf.spec.queue : has(self.spec.queue) == has(oldSelf.spec.queue))"
@@ -2816,8 +2932,8 @@ spec:
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.template) && has(oldSelf.spec.template) ? self.spec.template == oldSelf.spec.template : has(self.spec.template) == has(oldSelf.spec.template))"
         - fieldPath: .spec.walltime
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.walltime) && has(oldSelf.spec.walltime) ? self.spec.walltime == oldSelf.spec.walltime : has(self.spec.walltime) == has(oldSelf.spec.walltime))"
+          message: can be changed until the job ends, and removed only while it is Pending
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.walltime) && oldSelf.status.phase in ['Starting', 'Running']) || (has(self.spec.walltime) && has(oldSelf.spec.walltime) ? self.spec.walltime == oldSelf.spec.walltime : has(self.spec.walltime) == has(oldSelf.spec.walltime))"
         - fieldPath: .spec.workingDir
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.workingDir) && has(oldSelf.spec.workingDir) ? self.spec.workingDir == oldSelf.spec.workingDir : has(self.spec.workingDir) == has(oldSelf.spec.workingDir))"

@@ -4,6 +4,8 @@ mod rules;
 mod status;
 mod template;
 
+use std::sync::LazyLock;
+
 use k8s_openapi::api::core::v1::EnvVar;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -11,18 +13,18 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::rules::root_rules;
 pub use self::{
-    status::{HpcJobStatus, NodeShare, Phase, Reason},
+    status::{HpcJobStatus, NodeShare, Phase, Promise, Reason},
     template::{MAIN_CONTAINER, Template, TemplateMetadata},
 };
 use crate::{
-    Walltime,
+    HostList, Walltime,
     quantity::{self, ResourceList},
     queue,
     schema::{self, Borrowed},
 };
 
-/// What to run, and what it needs. Only `suspend`, `cancel` and `retries` can be edited once the
-/// job has left the queue.
+/// What to run, and what it needs. Only `suspend`, `cancel`, `retries` and `walltime` can be edited
+/// once the job has left the queue.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "berth.dev",
@@ -41,6 +43,18 @@ use crate::{
     printcolumn(name = "Nodes", type_ = "string", json_path = ".status.nodes"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Estimated Start",
+        type_ = "string",
+        json_path = ".status.estimatedStart",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Start By",
+        type_ = "string",
+        json_path = ".status.reservation.startBy",
+        priority = "1"
+    ),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
 #[serde(rename_all = "camelCase")]
@@ -53,6 +67,7 @@ pub struct HpcJobSpec {
 
     /// How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job
     /// gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit.
+    /// It can be shortened while the job runs, and extended if that delays no promised start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub walltime: Option<Walltime>,
 
@@ -109,6 +124,12 @@ pub struct HpcJobSpec {
     #[schemars(length(max = 4096))]
     pub working_dir: Option<String>,
 
+    /// Higher goes first within a queue, up to the queue's `maxPriority`. A job with a priority
+    /// above 0 is promised a start at once.
+    #[serde(default)]
+    #[schemars(range(min = -1_000_000, max = 1_000_000))]
+    pub priority: i32,
+
     /// Narrows where the job may run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
@@ -148,6 +169,24 @@ pub struct Placement {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::object_names")]
     pub node_classes: Vec<String>,
+
+    /// Use only nodes from this host list, such as bc[130-145].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub include: Option<HostList>,
+
+    /// Use no node of this host list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclude: Option<HostList>,
+
+    /// Share no node with another job or pod, apart from DaemonSets and static pods. The job may
+    /// then use all of a node's memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
+
+    /// Run on the nodes of this Reservation, within one of its windows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::object_name")]
+    pub reservation: Option<String>,
 }
 
 impl HpcJobSpec {
@@ -155,8 +194,9 @@ impl HpcJobSpec {
         self.launch == Some(Launch::Mpi)
     }
 
-    pub fn node_classes(&self) -> &[String] {
-        self.placement.as_ref().map_or(&[], |placement| &placement.node_classes)
+    pub fn placement(&self) -> &Placement {
+        static ANYWHERE: LazyLock<Placement> = LazyLock::new(Placement::default);
+        self.placement.as_ref().unwrap_or(&ANYWHERE)
     }
 }
 

@@ -3,16 +3,20 @@
 
 #![expect(clippy::duplicated_attributes, reason = "it misreads the repeated keys of printcolumn")]
 
+pub mod hostlist;
 pub mod hpc_job;
 pub mod labels;
 pub mod manifests;
 pub mod node_class;
 pub mod quantity;
 pub mod queue;
+pub mod reservation;
 mod schema;
 pub mod walltime;
 
+pub use hostlist::HostList;
 pub use hpc_job::{HpcJob, HpcJobSpec, HpcJobStatus, Launch, Phase, Reason};
 pub use node_class::{NodeClass, NodeClassSpec};
 pub use queue::{Queue, QueueSpec};
-pub use walltime::Walltime;
+pub use reservation::{Reservation, ReservationSpec, ReservationStatus};
+pub use walltime::{Delay, Walltime};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Map, Value, json};
 
-use crate::{HpcJob, NodeClass, Queue, hpc_job, schema};
+use crate::{HpcJob, NodeClass, Queue, Reservation, hpc_job, schema};
 
 /// Helm upgrades only the CRDs among a chart's templates, so the chart has its own copy.
 const FOLDERS: [&str; 2] = ["crds/manifests", "charts/berth/templates/crds"];
@@ -16,7 +16,7 @@ const ROOT_SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 pub fn files() -> Vec<(PathBuf, String)> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut files = Vec::new();
-    for mut crd in [HpcJob::crd(), Queue::crd(), NodeClass::crd()] {
+    for mut crd in [HpcJob::crd(), Queue::crd(), NodeClass::crd(), Reservation::crd()] {
         // Deleting a CRD deletes every object of its kind.
         crd.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into());
         let name = format!("{}.yaml", crd.spec.names.plural);

@@ -10,6 +10,11 @@ pub fn rule(holds: &str, message: &str) -> Value {
     json!({"rule": holds, "message": message})
 }
 
+/// A rule on an object that blames one of its fields.
+pub fn field_rule(field: &str, holds: &str, message: &str) -> Value {
+    json!({"rule": holds, "message": message, "fieldPath": format!(".{field}")})
+}
+
 /// The schema of a borrowed type, open for tightening.
 pub struct Borrowed(Value);
 
@@ -93,7 +98,7 @@ pub fn visit(
     }
 }
 
-/// The name of a Queue or NodeClass.
+/// The name of another object.
 pub fn object_name(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "string",

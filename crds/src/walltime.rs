@@ -1,9 +1,10 @@
-//! Time limits, written as HPC users write them.
+//! Lengths of time, written as HPC users write them.
 
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::schema::rule;
 
@@ -15,35 +16,58 @@ const HOW_TO_WRITE: &str =
 const PATTERN: &str =
     r"^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$";
 
-/// A time limit of at least one second.
+/// A length of time, which may be zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Walltime(u32);
+pub struct Delay(u32);
+
+/// A time limit of at least one second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Walltime(Delay);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0:?} is not a length of time: {HOW_TO_WRITE}")]
-pub struct InvalidWalltime(String);
+pub struct InvalidTime(String);
 
-impl Walltime {
+impl Delay {
+    pub const fn from_seconds(seconds: u32) -> Self {
+        Self(seconds)
+    }
+
     pub fn seconds(self) -> u32 {
         self.0
     }
+}
+
+impl Walltime {
+    pub fn seconds(self) -> u32 {
+        self.0.seconds()
+    }
 
     pub fn duration(self) -> Duration {
-        Duration::from_secs(self.0.into())
+        Duration::from_secs(self.seconds().into())
+    }
+}
+
+impl FromStr for Delay {
+    type Err = InvalidTime;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let counts = if text.contains(':') { clock_counts(text) } else { unit_counts(text) };
+        let seconds = counts.and_then(total_seconds).filter(|_| !text.is_empty());
+        seconds.map(Self).ok_or_else(|| InvalidTime(text.to_owned()))
     }
 }
 
 impl FromStr for Walltime {
-    type Err = InvalidWalltime;
+    type Err = InvalidTime;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let counts = if text.contains(':') { clock_counts(text) } else { unit_counts(text) };
-        counts
-            .and_then(total_seconds)
-            .filter(|&seconds| seconds > 0)
-            .map(Self)
-            .ok_or_else(|| InvalidWalltime(text.to_owned()))
+        match text.parse()? {
+            Delay(0) => Err(InvalidTime(text.to_owned())),
+            length => Ok(Self(length)),
+        }
     }
 }
 
@@ -70,11 +94,11 @@ fn total_seconds(counts: [&str; 4]) -> Option<u32> {
     })
 }
 
-impl fmt::Display for Walltime {
+impl fmt::Display for Delay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut left = self.0;
         for (unit, length) in UNITS {
-            if left >= length {
+            if left >= length || (self.0, length) == (0, 1) {
                 write!(f, "{}{unit}", left / length)?;
                 left %= length;
             }
@@ -83,17 +107,41 @@ impl fmt::Display for Walltime {
     }
 }
 
-impl TryFrom<String> for Walltime {
-    type Error = InvalidWalltime;
+impl fmt::Display for Walltime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl TryFrom<String> for Delay {
+    type Error = InvalidTime;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
     }
 }
 
-impl From<Walltime> for String {
-    fn from(walltime: Walltime) -> Self {
-        walltime.to_string()
+impl TryFrom<String> for Walltime {
+    type Error = InvalidTime;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Delay> for String {
+    fn from(delay: Delay) -> Self {
+        delay.to_string()
+    }
+}
+
+impl JsonSchema for Delay {
+    fn schema_name() -> Cow<'static, str> {
+        "Delay".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schema(None)
     }
 }
 
@@ -103,18 +151,18 @@ impl JsonSchema for Walltime {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        // Numbers pass the type check only so that `walltime: 90` is told to add a unit.
-        json_schema!({
-            "x-kubernetes-int-or-string": true,
-            "x-kubernetes-validations": [
-                rule(&format!("type(self) == string && self.matches(r'{PATTERN}')"), HOW_TO_WRITE),
-                rule(
-                    "type(self) == int || self.matches('[1-9]')",
-                    "must be longer than zero: leave it out for the default, or for no limit",
-                ),
-            ],
-        })
+        schema(Some(rule(
+            "type(self) == int || self.matches('[1-9]')",
+            "must be longer than zero: leave it out for the default, or for no limit",
+        )))
     }
+}
+
+fn schema(further_rule: Option<Value>) -> Schema {
+    let is_time = format!("type(self) == string && self != '' && self.matches(r'{PATTERN}')");
+    let rules: Vec<_> = [rule(&is_time, HOW_TO_WRITE)].into_iter().chain(further_rule).collect();
+    // Numbers pass the type check only so that `walltime: 90` is told to add a unit.
+    json_schema!({"x-kubernetes-int-or-string": true, "x-kubernetes-validations": rules})
 }
 
 #[cfg(test)]
@@ -140,7 +188,8 @@ mod tests {
     #[test]
     fn refuses_what_is_ambiguous_empty_or_too_long() {
         for text in ["", "90", "30:00", "0s", "00:00:00", "1m2h", "h", "1.5h", "-1h", "99999999d"] {
-            assert_eq!(text.parse::<Walltime>(), Err(InvalidWalltime(text.into())));
+            assert_eq!(text.parse::<Walltime>(), Err(InvalidTime(text.into())));
         }
+        assert_eq!("00:00:00".parse::<Delay>().unwrap().to_string(), "0s");
     }
 }

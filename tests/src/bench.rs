@@ -2,6 +2,7 @@
 
 mod burst;
 mod latency;
+mod promises;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -23,6 +24,8 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Benchmark {
+    /// The planner alone: a promise for every job of a long queue.
+    Promises,
     /// From submission until a 4-task job's pods are placed.
     Placement,
     /// From `kubectl apply` until an MPI rank prints, on real kubelets. Needs root.
@@ -33,10 +36,15 @@ pub enum Benchmark {
 
 pub async fn run(only: Option<Benchmark>) -> Result<()> {
     ensure!(!cfg!(debug_assertions), "this build is not optimised: run `cargo bench-lab`");
-    progress("Building Berth");
-    Program::Berth.build().await?;
-    Program::Agent.build().await?;
     let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
+    if wanted(Benchmark::Promises) {
+        promises::time()?;
+    }
+    if only != Some(Benchmark::Promises) {
+        progress("Building Berth");
+        Program::Berth.build().await?;
+        Program::Agent.build().await?;
+    }
     if wanted(Benchmark::Placement) {
         latency::placement().await?;
     }

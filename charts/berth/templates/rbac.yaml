@@ -12,11 +12,11 @@ metadata:
   labels: {{- include "berth.labels" . | nindent 4 }}
 rules:
   - apiGroups: [berth.dev]
-    resources: [hpcjobs, queues, nodeclasses]
+    resources: [hpcjobs, queues, nodeclasses, reservations]
     verbs: [list, watch]
   # The status alone: the operator cannot write a job's spec.
   - apiGroups: [berth.dev]
-    resources: [hpcjobs/status]
+    resources: [hpcjobs/status, reservations/status]
     verbs: [patch]
   {{- if .Values.createDefaultQueue }}
   - apiGroups: [berth.dev]

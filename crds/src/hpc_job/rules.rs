@@ -1,6 +1,8 @@
 //! Validation that spans several fields of an HpcJob.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use crate::schema::field_rule;
 
 /// Each of these tasks is a pod, and all are created at once.
 const MAX_EACH_TASKS: u32 = 10_000;
@@ -9,10 +11,6 @@ const MPI_LAUNCHER: &str = r"(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?";
 
 /// The fields that still mean something after a job has left the queue.
 const ALWAYS_EDITABLE: [&str; 3] = ["suspend", "cancel", "retries"];
-
-fn field_rule(field: &str, holds: &str, message: &str) -> Value {
-    json!({"rule": holds, "message": message, "fieldPath": format!(".{field}")})
-}
 
 pub fn spec_rules() -> Vec<Value> {
     let is_mpi = "self.?launch.orValue('Each') == 'MPI'";
@@ -62,20 +60,27 @@ pub fn spec_rules() -> Vec<Value> {
 
 /// Freezes the spec outside the queue. Only a rule on the whole object can see the phase.
 pub fn root_rules<'a>(spec_fields: impl Iterator<Item = &'a String>) -> Vec<Value> {
-    let frozen = spec_fields.filter(|field| !ALWAYS_EDITABLE.contains(&field.as_str()));
-    frozen
-        .map(|field| {
-            field_rule(
-                &format!("spec.{field}"),
-                &format!(
-                    "oldSelf.?status.?phase.orValue('Pending') == 'Pending' \
-                     || (has(self.spec.{field}) && has(oldSelf.spec.{field}) \
-                     ? self.spec.{field} == oldSelf.spec.{field} \
-                     : has(self.spec.{field}) == has(oldSelf.spec.{field}))"
+    let is_pending = "oldSelf.?status.?phase.orValue('Pending') == 'Pending'";
+    let rule = |field: &String| {
+        let unchanged = format!(
+            "(has(self.spec.{field}) && has(oldSelf.spec.{field}) \
+             ? self.spec.{field} == oldSelf.spec.{field} \
+             : has(self.spec.{field}) == has(oldSelf.spec.{field}))"
+        );
+        let (editable, message) = match field.as_str() {
+            "walltime" => (
+                format!(
+                    "{is_pending} || (has(self.spec.walltime) && oldSelf.status.phase in ['Starting', 'Running'])"
                 ),
+                "can be changed until the job ends, and removed only while it is Pending",
+            ),
+            _ => (
+                is_pending.into(),
                 "can be edited only while the job is Pending: suspend a running job and wait for \
                  that, or delete the job and create a new one",
-            )
-        })
-        .collect()
+            ),
+        };
+        field_rule(&format!("spec.{field}"), &format!("{editable} || {unchanged}"), message)
+    };
+    spec_fields.filter(|field| !ALWAYS_EDITABLE.contains(&field.as_str())).map(rule).collect()
 }

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::schema::Borrowed;
+use crate::{Walltime, schema::Borrowed};
 
 /// Where the job is in its life, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,22 @@ pub struct HpcJobStatus {
     /// What the job is doing or why it ended, in a sentence, with what to do about it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+
+    /// When a waiting job is likely to start. This is a forecast, and may move either way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_start: Option<Time>,
+
+    /// The start that a waiting job has been promised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Promise>,
+
+    /// Why a promised start last had to move, or was withdrawn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation_moved: Option<String>,
+
+    /// When the job was last released from `spec.suspend`. Its wait counts from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed_at: Option<Time>,
 
     /// The job's nodes as a host list, such as n[1-16]. A very long list is cut short.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,9 +75,17 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
 
-    /// When the latest attempt's walltime ends.
+    /// The walltime that the latest attempt has been given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub walltime: Option<Walltime>,
+
+    /// When that walltime ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Time>,
+
+    /// The latest that the deadline can be extended to. Kubelets stop the pods then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_deadline: Option<Time>,
 
     /// Set while the pods of an attempt that is over are being stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +103,8 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
 
-    /// Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`.
+    /// Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`. WalltimeChanged says
+    /// whether a running job got the walltime that it was edited to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions_schema")]
     pub conditions: Vec<Condition>,
@@ -87,6 +112,23 @@ pub struct HpcJobStatus {
     /// The generation of the spec that this status answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Promise {
+    /// The job starts by this time. It starts sooner if it can, perhaps on other nodes.
+    pub start_by: Time,
+
+    /// Until when its room is kept: its walltime, and the time that its pods may take to stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_until: Option<Time>,
+
+    /// The nodes on which room is kept, as a host list. A very long list is cut short.
+    pub nodes: String,
+
+    /// Each of those nodes, and the tasks that it has room for.
+    pub allocation: Vec<NodeShare>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -122,6 +164,7 @@ pub enum Reason {
     // Why a job waits.
     Resources,
     Priority,
+    Reservation,
     NodesUnavailable,
     Unschedulable,
     QueueNotFound,

@@ -17,6 +17,13 @@ pub const KEYS_DIR: &str = "/run/berth/keys";
 /// It is a downward API file, which stays empty until every pod has an address.
 pub const GANG_FILE: &str = "/run/berth/job/gang";
 
+/// When the job's walltime ends, in seconds since 1970. It is a downward API file, which changes
+/// with the walltime and is empty if there is none.
+pub const DEADLINE_FILE: &str = "/run/berth/job/deadline";
+
+/// How many seconds the agent leaves to the operator, before it enforces a deadline itself.
+pub const DEADLINE_LAG: u64 = 5;
+
 /// Where every agent of a gang listens.
 pub const PORT: u16 = 7420;
 

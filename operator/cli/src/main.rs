@@ -2,6 +2,7 @@
 
 mod logging;
 mod operator;
+mod simulate;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -21,6 +22,8 @@ struct Cli {
 enum Command {
     /// Schedule and run the cluster's HpcJobs
     Operator(operator::Options),
+    /// Replay a workload log through the planner, with no cluster
+    Simulate(simulate::Options),
     /// Once the operator has been removed, let go of its pods and delete its lease
     CleanUp,
 }
@@ -29,9 +32,10 @@ enum Command {
 async fn main() -> Result<()> {
     let cli = Cli::parse();
     cli.logging.init()?;
-    let config = Config::infer().await.context("cannot find a cluster: set KUBECONFIG")?;
+    let config = async || Config::infer().await.context("cannot find a cluster: set KUBECONFIG");
     match cli.command {
-        Command::Operator(options) => options.run(config).await,
-        Command::CleanUp => Ok(berth_controller::clean_up(config.try_into()?).await?),
+        Command::Operator(options) => options.run(config().await?).await,
+        Command::Simulate(options) => options.run(),
+        Command::CleanUp => Ok(berth_controller::clean_up(config().await?.try_into()?).await?),
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     backoff::Backoff,
     model::{
         job::{Fingerprint, Job},
+        policy::Limits,
         profile::Profile,
     },
 };
@@ -26,7 +27,7 @@ pub struct Probe {
     pub ticket: Ticket,
     pub namespace: String,
     pub spec: Arc<HpcJobSpec>,
-    pub limit_cpu: bool,
+    pub limits: Limits,
     pub pod: Pod,
 }
 
@@ -49,7 +50,7 @@ pub enum Answer {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Context {
     pub has_deadline: bool,
-    pub limit_cpu: bool,
+    pub limits: Limits,
 }
 
 pub struct Entry {
@@ -130,9 +131,11 @@ impl Admissions {
         }
     }
 
-    /// The quota seems to have room again, so the real answer can be had.
-    pub fn ask_again(&mut self, fingerprint: Fingerprint, now: Timestamp) {
-        let Some(entry) = self.entries.get_mut(&fingerprint) else { return };
+    /// The quota seems to have room again, so the real answer can be had. Returns whether that
+    /// changes anything.
+    pub fn ask_again(&mut self, fingerprint: Fingerprint, now: Timestamp) -> bool {
+        let Some(entry) = self.entries.get_mut(&fingerprint) else { return false };
+        let was_over_quota = matches!(entry.answer, Some(Answer::OverQuota(..)));
         match entry.answer.take() {
             // With no answer on file, the job keeps its place while the server is asked.
             Some(Answer::OverQuota(..)) if entry.refusals == 1 => entry.since = now,
@@ -142,6 +145,7 @@ impl Admissions {
             }
             other => entry.answer = other,
         }
+        was_over_quota
     }
 
     pub fn forget(&mut self, job: &Job) {

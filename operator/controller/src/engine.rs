@@ -5,17 +5,19 @@
 
 mod alarms;
 mod dispatch;
+mod errands;
+mod forecasts;
 mod observe;
 mod settle;
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use indexmap::IndexSet;
-use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use tokio::{
     task::JoinSet,
@@ -25,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     alarms::{Alarm, Alarms},
+    errands::Errands,
+    forecasts::Forecasts,
     settle::{Failure, Report},
 };
 use crate::{
@@ -34,7 +38,7 @@ use crate::{
     index::{Index, Watches},
     lifecycle::Memory,
     model::{Key, job::Job},
-    schedule::{Inputs, Scheduler, Verdict},
+    schedule::{Inputs, Scheduler},
 };
 
 /// How long a shutdown waits for writes that are under way.
@@ -62,16 +66,9 @@ pub struct Engine {
     failing: HashMap<Key, Failure>,
     tasks: JoinSet<Report>,
     errands: Errands,
-}
-
-/// Writes that only inform. Few run at once, so that they never slow a start.
-#[derive(Default)]
-struct Errands {
-    under_way: usize,
-    /// Waiting jobs whose reason has changed.
-    explanations: VecDeque<Key>,
-    queued: HashSet<Key>,
-    events: VecDeque<Event>,
+    forecasts: Forecasts,
+    /// The Reservations whose status is being written.
+    reporting_on: HashSet<String>,
 }
 
 impl Engine {
@@ -90,6 +87,8 @@ impl Engine {
             failing: HashMap::new(),
             tasks: JoinSet::new(),
             errands: Errands::default(),
+            forecasts: Forecasts::default(),
+            reporting_on: HashSet::new(),
         }
     }
 
@@ -121,6 +120,8 @@ impl Engine {
         while let Some(alarm) = self.alarms.pop_due(Timestamp::now()) {
             match alarm {
                 Alarm::Plan => self.needs_plan = true,
+                Alarm::Forecast => self.needs_plan |= self.forecasts.next.is_none(),
+                Alarm::Errands => {}
                 Alarm::Job(key) => {
                     self.needs_plan |= self.failing.contains_key(&key);
                     self.touched.insert(key);
@@ -141,6 +142,7 @@ impl Engine {
             self.advance(key, false);
         }
         self.run_errands();
+        self.run_forecast();
     }
 
     fn plan(&mut self) {
@@ -164,12 +166,15 @@ impl Engine {
         }
         for (key, verdict) in outputs.verdicts {
             let known = &mut self.memories.entry(key.clone()).or_default().verdict;
-            if !matches!((&*known, &verdict), (Some(Verdict::Wait(a, b)), Verdict::Wait(c, d)) if (a, b) == (c, d))
-            {
-                *known = Some(verdict);
+            if !known.as_ref().is_some_and(|known| known.repeats(&verdict)) {
                 self.touched.insert(key);
             }
+            *known = Some(verdict);
         }
+        for (reservation, status) in outputs.reservations {
+            self.report_on(reservation, status);
+        }
+        self.forecasts.next = outputs.forecast;
     }
 
     fn spawn<F: Future<Output = Report> + Send + 'static>(

@@ -4,7 +4,7 @@ mod events;
 mod gate;
 mod probe;
 
-use berth_crds::{HpcJobStatus, labels};
+use berth_crds::{HpcJobStatus, ReservationStatus, labels};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     core::v1::{Pod, Secret},
@@ -14,6 +14,7 @@ use kube::{
     Api, Client,
     api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::gate::Error;
@@ -22,12 +23,13 @@ use self::{
     gate::{Gate, Lane},
 };
 use crate::{
-    gang::GANG_ANNOTATION,
+    gang::{DEADLINE_ANNOTATION, GANG_ANNOTATION},
     lease::Term,
     lifecycle::{Chore, Step},
     model::{
         job::{Job, RawJob},
         member::HALT_DEADLINE_SECONDS,
+        reservation::{RawReservation, Reservation},
     },
 };
 
@@ -87,16 +89,22 @@ impl Executor {
             let (secrets, now) = (self.api::<Secret>(namespace), DeleteParams::default());
             unless_gone(self.gate.send(namespace, Lane::Work, secrets.delete(secret, &now)).await)?;
         }
-        let operations = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": job.resource_version},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
-        let patch = Patch::<()>::Json(
-            serde_json::from_value(operations).expect("these are valid operations"),
-        );
+        let patch = replace_status(&job.resource_version, status);
         let (jobs, params) = (self.api::<RawJob>(namespace), PatchParams::default());
         self.gate
             .send(namespace, Lane::Reports, jobs.patch_status(&job.name, &params, &patch))
+            .await
+    }
+
+    pub async fn report_on(
+        &self,
+        reservation: &Reservation,
+        status: &ReservationStatus,
+    ) -> Result<RawReservation, Error> {
+        let patch = replace_status(&reservation.resource_version, status);
+        let (api, params) = (Api::all(self.client.clone()), PatchParams::default());
+        self.gate
+            .send("", Lane::Reports, api.patch_status(&reservation.name, &params, &patch))
             .await
     }
 
@@ -140,8 +148,7 @@ impl Executor {
     }
 
     async fn publish_gang(&self, namespace: &str, pod: String, gang: String) -> PodResult {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {GANG_ANNOTATION: gang}}}));
-        let patched = self.patch_pod(namespace, &pod, patch).await;
+        let patched = self.patch_pod(namespace, &pod, annotate(GANG_ANNOTATION, &gang)).await;
         (pod, patched)
     }
 
@@ -152,6 +159,14 @@ impl Executor {
                 Chore::Delete => self.delete_pod(namespace, &pod, None).await,
                 Chore::DeleteVersion(version) => {
                     self.delete_pod(namespace, &pod, Some(version)).await
+                }
+                Chore::Retime(deadline) => {
+                    self.patch_pod(
+                        namespace,
+                        &pod,
+                        annotate(DEADLINE_ANNOTATION, &deadline.to_string()),
+                    )
+                    .await
                 }
                 Chore::Release => self.patch_pod(namespace, &pod, remove_finalizer()).await,
             };
@@ -204,6 +219,19 @@ impl Executor {
             .and_then(|answer| answer.left())
             .filter(|pod| pod.metadata.deletion_timestamp.is_some()))
     }
+}
+
+/// It fails if the object is no longer at that version.
+fn replace_status(version: &str, status: &impl Serialize) -> Patch<()> {
+    let operations = json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+        {"op": "add", "path": "/status", "value": status},
+    ]);
+    Patch::Json(serde_json::from_value(operations).expect("these are valid operations"))
+}
+
+fn annotate(name: &str, value: &str) -> Patch<Value> {
+    Patch::Merge(json!({"metadata": {"annotations": {name: value}}}))
 }
 
 pub fn remove_finalizer() -> Patch<Value> {

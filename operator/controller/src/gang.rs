@@ -7,7 +7,7 @@ mod pod;
 use std::collections::BTreeMap;
 
 use berth_crds::{
-    HpcJobSpec,
+    HpcJobSpec, hostlist,
     hpc_job::NodeShare,
     quantity::{self, ResourceList},
 };
@@ -15,9 +15,9 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 
 pub use self::{
     identity::Identity,
-    pod::{AGENT_CONTAINER, Blueprint, GANG_ANNOTATION},
+    pod::{AGENT_CONTAINER, Blueprint, DEADLINE_ANNOTATION, GANG_ANNOTATION},
 };
-use crate::model::resource::named_amounts;
+use crate::model::{policy::Limits, resource::named_amounts};
 
 /// One pod of a gang.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,18 +49,22 @@ pub fn members<'a>(spec: &HpcJobSpec, allocation: &'a [NodeShare]) -> Vec<Member
     members
 }
 
+pub fn host_list(allocation: &[NodeShare]) -> String {
+    hostlist::abridge(allocation.iter().map(|share| share.node.as_str()))
+}
+
 /// The millicores of one task.
-fn task_cpu(spec: &HpcJobSpec) -> u64 {
+pub fn task_cpu(spec: &HpcJobSpec) -> u64 {
     spec.resources.get("cpu").and_then(|cpu| quantity::amount("cpu", cpu)).unwrap_or(1000)
 }
 
 /// The resources of a `main` container. CPU has no limit unless the namespace demands one, as
-/// throttling one rank stalls all the others.
+/// throttling one rank stalls all the others. Nor has an exclusive job's memory.
 pub fn requirements(
     spec: &HpcJobSpec,
     tasks: u32,
     per_node: bool,
-    limit_cpu: bool,
+    limits: Limits,
 ) -> ResourceRequirements {
     let of_task = named_amounts(Some(&spec.resources))
         .filter(|&(name, _)| name != "cpu")
@@ -77,7 +81,12 @@ pub fn requirements(
         .into_iter()
         .map(|(name, total)| (name.into(), quantity::quantity(name, total)))
         .collect();
-    let mut limits = requests.clone();
-    limits.retain(|name, _| limit_cpu || name != "cpu");
-    ResourceRequirements { requests: Some(requests), limits: Some(limits), claims: None }
+    let is_shared = !spec.placement().exclusive;
+    let mut capped = requests.clone();
+    capped.retain(|name, _| match name.as_str() {
+        "cpu" => limits.cpu,
+        "memory" => limits.memory || is_shared,
+        _ => true,
+    });
+    ResourceRequirements { requests: Some(requests), limits: Some(capped), claims: None }
 }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::{HpcJobSpec, QueueSpec};
+use berth_crds::QueueSpec;
 use berth_scheduler::{ResourceId, Resources};
 use k8s_openapi::api::core::v1::Toleration;
 use kube::core::SelectorExt;
@@ -24,7 +24,8 @@ use crate::model::{
     member::Membership,
     node::{Node, NodeClass},
     pod::Pod,
-    policy::{LimitRange, ResourceQuota},
+    policy::{LimitRange, Limits, ResourceQuota},
+    reservation::Reservation,
 };
 
 #[derive(Default)]
@@ -34,6 +35,7 @@ pub struct Index {
     pub nodes: Store<Node>,
     pub classes: Store<NodeClass>,
     pub queues: Store<QueueSpec>,
+    pub reservations: Store<Reservation>,
     pub quotas: Store<ResourceQuota>,
     pub limit_ranges: Store<LimitRange>,
     /// Berth's own pods, by job and then by name.
@@ -47,6 +49,7 @@ impl Index {
             && self.nodes.is_synced()
             && self.classes.is_synced()
             && self.queues.is_synced()
+            && self.reservations.is_synced()
             && self.quotas.is_synced()
             && self.limit_ranges.is_synced()
     }
@@ -95,10 +98,20 @@ impl Index {
             .is_none_or(|node| used.iter().any(|(id, amount)| amount > node.capacity(id)))
     }
 
-    /// Whether the namespace refuses, or would spoil, a container that has no CPU limit.
-    pub fn needs_cpu_limit(&self, namespace: &str) -> bool {
-        self.quotas.in_namespace(namespace).any(|(_, quota)| quota.needs_cpu_limit())
-            || self.limit_ranges.in_namespace(namespace).any(|(_, range)| range.needs_cpu_limit)
+    pub fn required_limits(&self, namespace: &str) -> Limits {
+        let of_quotas = self.quotas.in_namespace(namespace).map(|(_, it)| it.required_limits());
+        let of_ranges = self.limit_ranges.in_namespace(namespace).map(|(_, it)| it.required_limits);
+        let either =
+            |a: Limits, b: Limits| Limits { cpu: a.cpu || b.cpu, memory: a.memory || b.memory };
+        of_quotas.chain(of_ranges).fold(Limits::default(), either)
+    }
+
+    /// What Berth's own pods count as against a quota.
+    pub fn charged_to(&self, quota: &ResourceQuota) -> Resources {
+        let pods =
+            self.pods.in_namespace(&quota.namespace).filter(|(_, pod)| pod.holding().is_some());
+        let members = pods.filter_map(|(_, pod)| pod.membership.as_deref());
+        members.filter(|it| quota.covers(&it.scope)).flat_map(|it| it.charge.iter()).collect()
     }
 
     /// The most of a resource that the namespace lets one pod have.
@@ -118,11 +131,15 @@ impl Index {
     }
 
     /// The tolerations that a job gets on a node, from those of its classes that the job may use.
-    pub fn granted_tolerations(&self, job: &HpcJobSpec, node: &Node) -> Vec<&Toleration> {
-        let of_queue = self.classes_of_queue(&job.queue);
-        let may_use = |name| {
-            of_queue.is_empty() || of_queue.contains(name) || job.node_classes().contains(name)
-        };
+    pub fn granted_tolerations(
+        &self,
+        queue: &str,
+        of_job: &[String],
+        node: &Node,
+    ) -> Vec<&Toleration> {
+        let of_queue = self.classes_of_queue(queue);
+        let may_use =
+            |name| of_queue.is_empty() || of_queue.contains(name) || of_job.contains(name);
         let classes = self
             .classes
             .in_namespace("")

@@ -14,8 +14,8 @@ mod engine;
 mod executor;
 mod gang;
 mod health;
-mod hostlist;
 mod index;
+mod layout;
 mod lease;
 mod lifecycle;
 mod model;
@@ -25,4 +25,6 @@ mod settings;
 mod setup;
 mod uninstall;
 
-pub use self::{client::connect, operator::run, settings::Settings, uninstall::clean_up};
+pub use self::{
+    client::connect, layout::Layout, operator::run, settings::Settings, uninstall::clean_up,
+};

@@ -4,11 +4,13 @@
 //! repeated. So a successor carries on from wherever its predecessor died.
 
 mod attempt;
-mod conditions;
+pub mod conditions;
 mod judge;
 mod launch;
 mod tidy;
 mod transitions;
+mod waiting;
+mod walltime;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -26,7 +28,7 @@ use crate::{
         job::{Job, LiveJob, Unreadable},
         profile::Profile,
     },
-    schedule::Verdict,
+    schedule::{Verdict, Waiting},
 };
 
 /// The most pods that one step writes, so that a cancellation need not wait for a whole gang.
@@ -39,6 +41,8 @@ pub enum Next {
     Do(Step),
     /// Say why a job waits, when there is time.
     Explain(Step),
+    /// Bring its estimate or wording up to date, when there is time to spare.
+    Refresh(Step),
     /// Nothing to do until something changes, or until this time.
     Idle(Option<Timestamp>),
 }
@@ -59,8 +63,10 @@ pub enum Step {
 /// What this process knows about a job beyond the cluster. Losing it costs only time.
 #[derive(Default)]
 pub struct Memory {
-    /// The planner's latest word on a waiting job.
+    /// The planner's latest word on a job that waits, or that wants more time.
     pub verdict: Option<Verdict>,
+    /// The latest forecast for a waiting job, which may be that nobody can tell.
+    pub estimate: Option<Option<Timestamp>>,
     /// What the current attempt was planned with.
     pub profile: Option<Arc<Profile>>,
     pub keys_created: bool,
@@ -118,7 +124,7 @@ impl Situation<'_> {
                 if status.phase == Phase::Pending =>
             {
                 let message = format!("The spec cannot be read: {error}. Edit the job.");
-                self.record(job, transitions::wait(status, Reason::Invalid, message), None)
+                self.record(job, self.wait(status, &Waiting::new(Reason::Invalid, message)), None)
             }
             _ => Next::Idle(None),
         }
@@ -130,16 +136,14 @@ impl Situation<'_> {
             _ if spec.cancel => self.end_waiting(status, Phase::Cancelled, &Ending::cancelled()),
             _ if spec.suspend => {
                 let Ending { reason, message, .. } = Ending::suspended();
-                transitions::wait(status, reason, message)
+                self.wait(status, &Waiting::new(reason, message))
             }
             Some(Verdict::Start(start)) => self.start(live, start),
-            Some(Verdict::Wait(reason, message)) => {
-                transitions::wait(status, *reason, message.clone())
-            }
+            Some(Verdict::Wait(waiting)) => self.wait(status, waiting),
             Some(Verdict::Invalid(words)) => {
                 self.end_waiting(status, Phase::Failed, &Ending::invalid(words))
             }
-            None => return Next::Idle(None),
+            Some(Verdict::Extend | Verdict::RefuseExtension(..)) | None => return Next::Idle(None),
         };
         self.record(job, next, None)
     }
@@ -159,9 +163,12 @@ impl Situation<'_> {
                     None,
                 )
             }
-            Judgement::Open(until) => match self.launch(&attempt) {
-                Some(step) => Next::Do(step),
-                None => self.record(job.job, transitions::progress(&attempt), until),
+            Judgement::Open(until) => match (self.launch(&attempt), self.retime(job)) {
+                (Some(step), _) => Next::Do(step),
+                (None, Some(status)) => {
+                    self.record(job.job, transitions::progress(&attempt, status), until)
+                }
+                (None, None) => Next::Idle(until),
             },
         }
     }
@@ -191,7 +198,12 @@ impl Situation<'_> {
         match &job.status {
             Some(before) if *before == status => Next::Idle(until),
             Some(before) if still_waits(before) => {
-                Next::Explain(Step::Record(job.clone(), Box::new(status)))
+                let errand = if waiting::is_refresh(before, &status) {
+                    Next::Refresh
+                } else {
+                    Next::Explain
+                };
+                errand(Step::Record(job.clone(), Box::new(status)))
             }
             _ => Next::Do(Step::Record(job.clone(), Box::new(status))),
         }

@@ -7,6 +7,7 @@ pub mod node;
 pub mod pod;
 pub mod policy;
 pub mod profile;
+pub mod reservation;
 pub mod resource;
 pub mod rules;
 pub mod usage;

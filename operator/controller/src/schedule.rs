@@ -1,60 +1,43 @@
 //! A scheduling pass: from the index to the planner's snapshot, and from its plan to verdicts.
 
+mod candidate;
+mod conflicts;
 mod eligibility;
+mod experience;
 mod explain;
+mod extension;
+mod promise;
+mod reservations;
 mod room;
+mod screen;
+mod verdict;
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc};
 
-use berth_crds::{Phase, Reason, Walltime, hpc_job::NodeShare};
-use berth_scheduler::{self as planner, Decision, Shape, ShapeId, Snapshot};
-use indexmap::IndexSet;
+use berth_crds::{Phase, ReservationStatus};
+use berth_scheduler::{self as planner, Decision, Explainer, Plan, Snapshot, Time};
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
-pub use self::explain::count;
 use self::{
-    eligibility::{Eligibility, NodeTable},
-    room::Room,
+    candidate::Candidate, eligibility::NodeTable, experience::Experience, promise::Standing,
+    reservations::Reserved, room::Room, screen::Screening,
+};
+pub use self::{
+    explain::count,
+    verdict::{Start, Verdict, Waiting},
 };
 use crate::{
     Settings,
-    admission::{Admissions, Answer, Context, Probe},
-    gang::Blueprint,
+    admission::{Admissions, Probe},
     index::Index,
     lifecycle::Memory,
     model::{
         Key,
-        job::{Fingerprint, Job, LiveJob},
-        profile::Profile,
+        job::{Job, LiveJob},
+        reservation::Reservation,
     },
 };
-
-/// How long later jobs wait for an earlier one's dry run. It keeps the queue's order without
-/// letting one slow webhook hold everybody up.
-const ADMISSION_PATIENCE: Duration = Duration::from_millis(500);
-
-/// How long a dry run may take before the job says that it waits for one.
-const ADMISSION_SILENCE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug)]
-pub enum Verdict {
-    Start(Start),
-    Wait(Reason, String),
-    /// Its pods can never be created, in the server's words.
-    Invalid(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct Start {
-    pub allocation: Vec<NodeShare>,
-    pub walltime: Option<Walltime>,
-    pub profile: Arc<Profile>,
-}
 
 /// What a pass reads.
 #[derive(Clone, Copy)]
@@ -72,6 +55,9 @@ pub struct Inputs<'a> {
 pub struct Outputs {
     pub verdicts: Vec<(Key, Verdict)>,
     pub probes: Vec<Probe>,
+    /// The Reservations whose status is out of date.
+    pub reservations: Vec<(Arc<Reservation>, ReservationStatus)>,
+    pub forecast: Option<Forecast>,
     /// When to pass again, even if nothing changes.
     pub again_at: Option<Timestamp>,
 }
@@ -82,30 +68,27 @@ impl Outputs {
     }
 }
 
+/// All that it takes to estimate the starts of the jobs that a pass left waiting.
+pub struct Forecast {
+    snapshot: Snapshot,
+    plan: Plan,
+    jobs: Vec<Arc<Job>>,
+}
+
+impl Forecast {
+    /// This can take a while, and needs nothing else, so it can run on a thread of its own.
+    pub fn run(self) -> Vec<(Arc<Job>, Option<Timestamp>)> {
+        let starts = planner::forecast(&self.snapshot, &self.plan);
+        starts.map(|(job, start)| (self.jobs[job].clone(), start.and_then(timestamp))).collect()
+    }
+}
+
 /// What is kept between passes.
 #[derive(Default)]
 pub struct Scheduler {
     pub admissions: Admissions,
+    pub experience: Experience,
     nodes: Option<NodeTable>,
-}
-
-/// A job that is fit to be planned.
-struct Candidate<'a> {
-    job: LiveJob<'a>,
-    /// Jobs with the same key are alike to the planner.
-    admission: Fingerprint,
-    walltime: Option<Walltime>,
-    profile: Arc<Profile>,
-    is_confirmed: bool,
-}
-
-enum Screening<'a> {
-    Passed(Candidate<'a>),
-    Decided(Verdict),
-    /// Its dry run is on its way, and later jobs wait for it.
-    Asking,
-    /// Its dry run is slow, and later jobs go on.
-    Deferred,
 }
 
 impl Scheduler {
@@ -117,7 +100,7 @@ impl Scheduler {
     pub fn pass(&mut self, inputs: Inputs, is_held_back: impl Fn(&Key) -> bool) -> Outputs {
         let mut outputs = Outputs::default();
         let mut candidates = Vec::new();
-        let mut is_asking = false;
+        let (mut is_asking, mut is_blind) = (false, false);
         for job in waiting(inputs).filter(|job| !is_held_back(&job.job.key)) {
             let not_before =
                 job.status.not_before.as_ref().map(|it| it.0).filter(|&it| inputs.now < it);
@@ -125,154 +108,94 @@ impl Scheduler {
                 outputs.again_by(not_before);
                 continue;
             }
-            match self.screen(job, inputs, &mut outputs) {
-                Screening::Passed(candidate) => {
-                    candidates.extend((!is_asking).then_some(candidate))
-                }
+            let standing = Standing::of(job, inputs);
+            match screen::screen(job, standing, &mut self.admissions, inputs, &mut outputs) {
+                Screening::Passed(candidate) if is_asking && !candidate.standing.exists() => {}
+                Screening::Passed(candidate) => candidates.push(*candidate),
                 Screening::Decided(verdict) => {
                     outputs.verdicts.push((job.job.key.clone(), verdict))
                 }
+                // Until the size of a promised job is known, any start could take its room.
+                Screening::Asking if standing.exists() => is_blind = true,
                 Screening::Asking => is_asking = true,
                 Screening::Deferred => {}
             }
         }
         self.admissions.prune(inputs.now);
-        if !candidates.is_empty() {
+        self.experience.catch_up();
+        if !is_blind {
             self.place(&candidates, inputs, &mut outputs);
         }
         outputs
     }
 
-    /// Asks the job's queue, and then admission.
-    fn screen<'a>(
-        &mut self,
-        job: LiveJob<'a>,
-        inputs: Inputs,
-        outputs: &mut Outputs,
-    ) -> Screening<'a> {
-        let Inputs { index, settings, now, .. } = inputs;
-        let Some(queue) = index.queues.named(&job.spec.queue) else {
-            return Screening::Decided(explain::missing_queue(&job.spec.queue));
-        };
-        let walltime = job.spec.walltime.or(queue.default_walltime());
-        if let Some(max) = queue.max_walltime().filter(|&max| walltime > Some(max)) {
-            return Screening::Decided(explain::walltime_over_limit(&job.spec.queue, max));
-        }
-
-        let namespace = &job.job.key.namespace;
-        let limit_cpu = index.needs_cpu_limit(namespace);
-        let context = Context { has_deadline: walltime.is_some(), limit_cpu };
-        let admission = self.admissions.key_for(job.job);
-        let (entry, ticket) = self.admissions.look_up(admission, job.job, context, now);
-        outputs.again_by(entry.retry_at().filter(|&at| now < at));
-        outputs.probes.extend(ticket.map(|ticket| {
-            let deadline = walltime.map(|walltime| now + walltime.duration());
-            let pod = Blueprint::new(job, limit_cpu, settings).sample(deadline, now);
-            Probe { ticket, namespace: namespace.clone(), spec: job.spec.clone(), limit_cpu, pod }
-        }));
-
-        let passed = |profile, is_confirmed| {
-            Screening::Passed(Candidate { job, admission, walltime, profile, is_confirmed })
-        };
-        match entry.answer.clone() {
-            Some(Answer::Admitted(profile)) => passed(profile, true),
-            Some(Answer::OverQuota(profile, _)) => passed(profile, false),
-            Some(Answer::Refused(reason, message)) => {
-                Screening::Decided(Verdict::Wait(reason, message))
-            }
-            Some(Answer::Invalid(words)) => Screening::Decided(Verdict::Invalid(words)),
-            None if now < entry.since + ADMISSION_PATIENCE => {
-                outputs.again_by(Some(entry.since + ADMISSION_PATIENCE));
-                Screening::Asking
-            }
-            // A reason from before a restart is more use than this one.
-            None if job.status.reason.is_some() => Screening::Deferred,
-            None if now < entry.since + ADMISSION_SILENCE => {
-                outputs.again_by(Some(entry.since + ADMISSION_SILENCE));
-                Screening::Deferred
-            }
-            None => Screening::Decided(explain::slow_admission()),
-        }
-    }
-
     fn place(&mut self, candidates: &[Candidate], inputs: Inputs, outputs: &mut Outputs) {
+        let extending = extension::wishes(inputs, outputs);
+        let has_reservations = inputs.index.reservations.values().any(|it| !it.is_settled());
+        if candidates.is_empty() && extending.is_empty() && !has_reservations {
+            return;
+        }
         let table = self.nodes.get_or_insert_with(|| NodeTable::new(inputs.index));
         table.check_eligibility(inputs.index, candidates);
-        let mut room = Room::new(table, candidates, inputs);
+        let room = Room::new(table, candidates, &extending, &self.experience, inputs);
+        let reserved = Reserved::new(table, &room, candidates, inputs);
+        outputs.reservations = conflicts::outdated_statuses(&reserved, table, &room, inputs);
         outputs.again_by(room.next_overdue);
 
-        let mut shapes = IndexSet::new();
-        let mut shape_ids: HashMap<Fingerprint, ShapeId> = HashMap::new();
-        let jobs = candidates.iter().map(|candidate| {
-            let status = candidate.job.status;
-            let shape = match shape_ids.entry(candidate.admission) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    let shape = candidate.shape(table.eligibility(candidate), &room, inputs.index);
-                    *new.insert(ShapeId(shapes.insert_full(shape).0))
-                }
-            };
-            planner::Job {
-                shape,
-                avoid: status.avoided_nodes.iter().filter_map(|node| table.id(node)).collect(),
-            }
-        });
+        let (shapes, jobs) =
+            candidate::queue(candidates, table, &room, &reserved, &self.experience, inputs);
+        let extensions = extending.iter().map(|wish| wish.extension(&room, &reserved)).collect();
+        let (nodes, quotas, quota_names) = room.into_parts();
         let snapshot = Snapshot {
-            now: planner::Time(inputs.now.as_second()),
-            jobs: jobs.collect(),
-            shapes: shapes.into_iter().collect(),
-            nodes: std::mem::take(&mut room.nodes),
-            quotas: room.quotas.values().map(|(_, amounts)| amounts.clone()).collect(),
+            now: time(inputs.now),
+            order: planner::Order::default(),
+            reservations: reserved.for_planner(),
+            nodes,
+            quotas,
+            shapes,
+            jobs,
+            extensions,
         };
+        let plan = planner::plan(&snapshot);
+        outputs.again_by(plan.again_at.and_then(timestamp));
 
-        for (candidate, decision) in candidates.iter().zip(planner::plan(&snapshot).decisions) {
-            let job = candidate.job.job;
+        for (wish, answer) in extending.iter().zip(&plan.extensions) {
+            outputs
+                .verdicts
+                .push((wish.job.job.key.clone(), extension::verdict(answer, &reserved)));
+        }
+        let words = explain::Words {
+            snapshot: &snapshot,
+            table,
+            quotas: &quota_names,
+            reserved: &reserved,
+        };
+        let (mut explainer, mut explained) = (Explainer::new(&snapshot, &plan), HashMap::new());
+        let broken: HashMap<_, _> = plan.broken.iter().copied().collect();
+        for (index, (candidate, decision)) in candidates.iter().zip(&plan.decisions).enumerate() {
             let verdict = match decision {
-                Decision::Wait(wait) => {
-                    explain::wait(&wait, candidate, table.eligibility(candidate), &room)
-                }
                 Decision::Start(shares) if candidate.is_confirmed => {
-                    let share = |it: planner::Share| NodeShare {
-                        node: table.name(it.node).into(),
-                        tasks: it.tasks,
-                    };
-                    let allocation = shares.into_iter().map(share).collect();
-                    Verdict::Start(Start {
-                        allocation,
-                        walltime: candidate.walltime,
-                        profile: candidate.profile.clone(),
-                    })
+                    Verdict::Start(candidate.start(table.allocation(shares)))
                 }
                 Decision::Start(_) => {
-                    self.admissions.ask_again(candidate.admission, inputs.now);
-                    outputs.again_by(Some(inputs.now));
+                    let is_asked = self.admissions.ask_again(candidate.admission, inputs.now);
+                    outputs.again_by(is_asked.then_some(inputs.now));
                     continue;
                 }
+                decision => {
+                    let why = explained
+                        .entry(candidate.admission)
+                        .or_insert_with(|| words.wait(explainer.why(index), index, candidate));
+                    let breach = broken.get(&index).map(|breach| words.breach(breach));
+                    Verdict::Wait(promise::add(why.clone(), candidate, decision, breach, table))
+                }
             };
-            outputs.verdicts.push((job.key.clone(), verdict));
+            outputs.verdicts.push((candidate.job.job.key.clone(), verdict));
         }
-    }
-}
 
-impl Candidate<'_> {
-    fn shape(&self, eligibility: &Eligibility, room: &Room, index: &Index) -> Shape {
-        let (spec, profile) = (self.job.spec, &self.profile);
-        let namespace = &self.job.job.key.namespace;
-        // The dry run did not see how large Berth would make an MPI pod.
-        let is_elastic = spec.is_mpi() && spec.tasks_per_node.is_none() && !profile.on_one_node;
-        let in_one_pod = || profile.demand.tasks_in(|id| index.pod_maximum(namespace, id)).max(1);
-        Shape {
-            max_per_node: if is_elastic { in_one_pod() } else { u32::MAX },
-            tasks: spec.tasks,
-            tasks_per_node: spec.tasks_per_node.or(profile.on_one_node.then_some(spec.tasks)),
-            demand: profile.demand.clone(),
-            // The extra second is for the rounding of the deadline.
-            runtime: self
-                .walltime
-                .map(|it| it.seconds().saturating_add(profile.grace_seconds).saturating_add(1)),
-            suitable: eligibility.suitable.clone(),
-            quotas: room.quotas_over(namespace, profile),
-            charge: profile.charge.clone(),
+        if plan.decisions.iter().any(|it| !matches!(it, Decision::Start(_))) {
+            let jobs = candidates.iter().map(|it| it.job.job.clone()).collect();
+            outputs.forecast = Some(Forecast { snapshot, plan, jobs });
         }
     }
 }
@@ -286,11 +209,25 @@ fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
 }
 
 impl<'a> Inputs<'a> {
+    /// The latest word on a job, which its status may not show yet.
+    fn verdict(self, job: &Key) -> Option<&'a Verdict> {
+        self.memories.get(job)?.verdict.as_ref()
+    }
+
     /// Nodes that a job has been given, while that is not yet in its status.
     fn claim(self, job: &Key) -> Option<&'a Start> {
-        match &self.memories.get(job)?.verdict {
-            Some(Verdict::Start(start)) => Some(start),
+        match self.verdict(job)? {
+            Verdict::Start(start) => Some(start),
             _ => None,
         }
     }
+}
+
+fn time(at: Timestamp) -> Time {
+    Time(at.as_second())
+}
+
+/// `None` for a time that no clock will show.
+fn timestamp(time: Time) -> Option<Timestamp> {
+    Timestamp::from_second(time.0).ok()
 }

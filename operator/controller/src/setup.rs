@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use berth_crds::{HpcJob, NodeClass, Queue, QueueSpec, queue};
+use berth_crds::{HpcJob, NodeClass, Queue, QueueSpec, Reservation, queue};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Client, CustomResourceExt, Resource, ResourceExt,
@@ -28,7 +28,12 @@ pub async fn check_crds(client: &Client) -> Result<()> {
             Err(kube::Error::Api(status)) if status.is_not_found() => Vec::new(),
             listed => listed.context("cannot reach the Kubernetes API")?.resources,
         };
-        let wanted = [HpcJob::api_resource(), Queue::api_resource(), NodeClass::api_resource()];
+        let wanted = [
+            HpcJob::api_resource(),
+            Queue::api_resource(),
+            NodeClass::api_resource(),
+            Reservation::api_resource(),
+        ];
         if wanted.iter().all(|kind| served.iter().any(|it| it.name == kind.plural)) {
             return Ok(());
         }

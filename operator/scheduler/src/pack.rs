@@ -5,15 +5,22 @@ use std::{
     collections::{BTreeMap, VecDeque},
 };
 
+use smallvec::SmallVec;
+
 use crate::{NodeId, Shape, Share};
 
 /// Spreads a gang over the fewest nodes, and then the tightest, which keeps roomy nodes whole.
 ///
 /// `room` gives each node with the number of tasks that fit on it. Ties go to the earlier.
 pub fn pack(shape: &Shape, room: impl Iterator<Item = (NodeId, u32)>) -> Option<Vec<Share>> {
+    let most = shape.tasks_per_node.map_or(shape.max_per_node, |_| u32::MAX);
+    let room: SmallVec<[_; 8]> = room.filter(|&(_, tasks)| tasks > 0).collect();
+    if room.iter().map(|&(_, tasks)| u64::from(tasks.min(most))).sum::<u64>() < shape.tasks.into() {
+        return None;
+    }
     let mut by_room: BTreeMap<u32, VecDeque<NodeId>> = BTreeMap::new();
-    for (node, tasks) in room.filter(|&(_, tasks)| tasks > 0) {
-        by_room.entry(tasks.min(shape.max_per_node)).or_default().push_back(node);
+    for (node, tasks) in room {
+        by_room.entry(tasks.min(most)).or_default().push_back(node);
     }
 
     let mut shares = Vec::new();

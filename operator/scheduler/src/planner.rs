@@ -1,168 +1,181 @@
-//! One pass over the queue: start what fits, shield the first job that does not, and backfill.
+//! One pass: keep the promises, make those that are due, and then serve the queue.
 
-mod diagnose;
+mod promises;
+mod shields;
 
-use std::{cmp::Reverse, ops::Range};
+use std::ops::Range;
 
+pub use self::promises::MAX_PROMISES;
+use self::shields::Shields;
 use crate::{
-    Decision, Demand, Job, Node, NodeId, Plan, ResourceId, Resources, Shape, Share, Shield,
-    Snapshot, Time, Wait, pack::pack, timeline::Timeline,
+    Booking, Decision, Extension, Firmness, NoPromise, Order, Plan, Refusal, Resources, Share,
+    Snapshot, Span, Time, board::Board, order,
 };
 
-/// Decides, for every waiting job, where it starts now or why it does not.
+/// Decides, for every waiting job, whether it starts now and what it is promised.
 pub fn plan(snapshot: &Snapshot) -> Plan {
     let mut pass = Pass::new(snapshot);
-    // Room only shrinks during a pass, so a shape that has failed once fails again.
-    let mut dismissed: Vec<Option<Wait>> = vec![None; snapshot.shapes.len()];
-    let decide = |(index, job): (usize, &Job)| {
-        let dismissal = &mut dismissed[job.shape.0];
-        let outcome = dismissal.clone().map_or_else(|| pass.try_start(index, job), Err);
-        outcome.map_or_else(|wait| Decision::Wait(dismissal.insert(wait).clone()), Decision::Start)
-    };
-    let decisions = snapshot.jobs.iter().enumerate().map(decide).collect();
-    Plan { decisions, shield: pass.shield }
+    let queue = order::queue(snapshot);
+
+    let promised = pass.keep_promises();
+    pass.start_promised(promised);
+    pass.make_promises();
+    pass.plan.extensions = snapshot.extensions.iter().map(|it| pass.extend(it)).collect();
+    let priority = |job: &usize| snapshot.jobs[*job].priority;
+    queue.chunk_by(|a, b| priority(a) == priority(b)).for_each(|peers| pass.serve(peers));
+    Plan { queue, again_at: pass.again_at(), ..pass.plan }
 }
 
 struct Pass<'a> {
     snapshot: &'a Snapshot,
-    timelines: Vec<Timeline>,
-    /// What work with no end holds on each node.
-    squatted: Vec<Resources>,
-    quota_used: Vec<Resources>,
-    shield: Option<Shield>,
+    board: Board<'a>,
+    shields: Shields,
+    plan: Plan,
 }
 
 impl<'a> Pass<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
-        let timeline = |node: &Node| Timeline::new(snapshot.now, &node.holds);
-        let squatted = |node: &Node| {
-            let endless = node.holds.iter().filter(|hold| hold.until == Time::NEVER);
-            endless.flat_map(|hold| hold.resources.iter()).collect()
-        };
+        let decisions = vec![Decision::Wait(NoPromise::NotDue); snapshot.jobs.len()];
         Self {
             snapshot,
-            timelines: snapshot.nodes.iter().map(timeline).collect(),
-            squatted: snapshot.nodes.iter().map(squatted).collect(),
-            quota_used: snapshot.quotas.iter().map(|quota| quota.used.clone()).collect(),
-            shield: None,
+            board: Board::new(snapshot, |hold| hold.until),
+            shields: Shields::default(),
+            plan: Plan { decisions, ..Plan::default() },
         }
     }
 
-    fn try_start(&mut self, index: usize, job: &Job) -> Result<Vec<Share>, Wait> {
-        let shape = &self.snapshot.shapes[job.shape.0];
-        let window = shape.window(self.snapshot.now);
-        let Some(shares) = self.place(shape, self.usable(shape), &window) else {
-            let wait = self.diagnose(shape);
-            if self.shield.is_none() && matches!(wait, Wait::Busy { .. }) {
-                self.raise_shield(index, shape);
+    /// Takes jobs of one priority: the seniors by age until one is blocked, and then all in turn.
+    fn serve(&mut self, peers: &[usize]) {
+        let Snapshot { now, order, jobs, .. } = self.snapshot;
+        let mut seniors: Vec<_> =
+            peers.iter().copied().filter(|&it| order.is_senior(&jobs[it], *now)).collect();
+        seniors.sort_by_key(|&job| (jobs[job].submitted, job));
+        for job in seniors {
+            if !self.shields.covers(self.snapshot.shape_of(job), Firmness::Firm)
+                && !self.starts(job)
+            {
+                self.shield(job, Firmness::Firm);
             }
-            return Err(wait);
-        };
-        let shares = self.place_avoiding(&job.avoid, shape, &window).unwrap_or(shares);
-
-        let charge = self.charge(shape, &shares)?;
-        shape.quotas.iter().for_each(|quota| self.quota_used[quota.0] += &charge);
-        // A job with no walltime may be waited for, unless it jumps the queue.
-        let end = if self.shield.is_some() { window.end } else { window.end.min(Time::EVENTUALLY) };
-        self.take(&shape.demand, &shares, &(window.start..end));
-        Ok(shares)
-    }
-
-    /// Keeps room for a blocked job from the earliest time at which it fits.
-    fn raise_shield(&mut self, job: usize, shape: &Shape) {
-        let mut nodes: Vec<_> = self.usable(shape).collect();
-        let mut times: Vec<_> =
-            nodes.iter().flat_map(|node| self.timelines[node.0].changes()).collect();
-        times.sort_unstable();
-        times.dedup();
-
-        // Until there is a shield, use only falls with time: what fits once fits from then on.
-        let place = |nodes: &[NodeId], start| {
-            self.place(shape, nodes.iter().copied(), &shape.window(start))
-        };
-        let start = times[times.partition_point(|&time| place(&nodes, time).is_none())];
-        if start == Time::EVENTUALLY {
-            // Nobody knows which jobs will end first, so keep the room that is free already.
-            let now = instant(self.snapshot.now);
-            nodes.sort_by_cached_key(|&node| {
-                Reverse(shape.demand.tasks_in(|id| self.free(node, id, &now)))
-            });
         }
-        let shares = place(&nodes, start).expect("the search found that it fits then");
-        self.take(&shape.demand, &shares, &shape.window(start));
-        self.shield = Some(Shield { job, start, shares });
+        let shielded: Vec<_> = self.plan.shields.iter().map(|shield| shield.job).collect();
+        for &job in peers.iter().filter(|job| !shielded.contains(job)) {
+            if !self.starts(job) && *order == Order::Score {
+                self.shield(job, Firmness::Soft);
+            }
+        }
     }
 
-    fn usable(&self, shape: &Shape) -> impl Iterator<Item = NodeId> {
-        suitable(shape).filter(|node| self.snapshot.nodes[node.0].up)
+    /// Starts a job if it fits around all that is kept. A promised job has had its try.
+    fn starts(&mut self, job: usize) -> bool {
+        match self.plan.decisions[job] {
+            Decision::Start(_) => true,
+            Decision::Wait(_) => self.try_start(job),
+            Decision::Keep | Decision::Promise(_) => false,
+        }
     }
 
-    fn free(&self, node: NodeId, resource: ResourceId, window: &Range<Time>) -> u64 {
-        self.capacity(node, resource).saturating_sub(self.timelines[node.0].peak(resource, window))
+    fn try_start(&mut self, index: usize) -> bool {
+        let (job, now) = (&self.snapshot.jobs[index], self.snapshot.now);
+        let shares =
+            self.board.place_now(job, job.runtime).and_then(|it| self.beside_shields(index, it));
+        let Some(shares) = shares.filter(|it| self.is_within_quota(index, it, now)) else {
+            return false;
+        };
+        let preferred = self.avoiding(index, now).filter(|it| self.respects_shields(index, it));
+        self.start(index, preferred.unwrap_or(shares));
+        true
     }
 
-    fn capacity(&self, node: NodeId, resource: ResourceId) -> u64 {
-        self.snapshot.nodes[node.0].capacity.get(resource)
+    fn start(&mut self, job: usize, shares: Vec<Share>) {
+        let mut window = self.window(job, self.snapshot.now);
+        // A job with no walltime may be waited for, unless it jumps the queue.
+        if self.plan.shields.is_empty() {
+            window.end = window.end.min(Time::EVENTUALLY);
+        }
+        self.board.book(self.snapshot.shape_of(job), &shares, &window);
+        self.plan.decisions[job] = Decision::Start(shares);
     }
 
-    fn place(
-        &self,
-        shape: &Shape,
-        nodes: impl Iterator<Item = NodeId>,
-        window: &Range<Time>,
-    ) -> Option<Vec<Share>> {
-        pack_into(shape, nodes, |node, resource| self.free(node, resource, window))
-    }
-
-    fn place_avoiding(
-        &self,
-        avoid: &[NodeId],
-        shape: &Shape,
-        window: &Range<Time>,
-    ) -> Option<Vec<Share>> {
-        if avoid.is_empty() {
+    /// A placement without the nodes that a job would rather avoid, if it has any.
+    fn avoiding(&self, index: usize, start: Time) -> Option<Vec<Share>> {
+        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
+        if job.avoid.is_empty() {
             return None;
         }
-        let shares =
-            self.place(shape, self.usable(shape).filter(|node| !avoid.contains(node)), window)?;
+        let nodes = self.snapshot.usable(shape).filter(|node| !job.avoid.contains(node));
+        let shares = self.board.fit(shape, job.runtime).place(nodes, start)?;
         // More nodes can cost more quota, and a preference must never keep a job waiting.
-        self.charge(shape, &shares).is_ok().then_some(shares)
+        self.is_within_quota(index, &shares, start).then_some(shares)
     }
 
-    /// What a placement counts as against the shape's quotas, if they all have room for it.
-    fn charge(&self, shape: &Shape, shares: &[Share]) -> Result<Resources, Wait> {
-        let mut charge = Resources::default();
-        shares.iter().for_each(|share| charge += &shape.charge.of(share.tasks));
-        for &quota in &shape.quotas {
-            for &(resource, limit) in &self.snapshot.quotas[quota.0].limits {
-                let needed = charge.get(resource);
-                if needed > limit.saturating_sub(self.quota_used[quota.0].get(resource)) {
-                    return Err(Wait::Quota { quota, resource, needed });
-                }
-            }
+    fn is_within_quota(&self, job: usize, shares: &[Share], start: Time) -> bool {
+        let shape = self.snapshot.shape_of(job);
+        let (charge, window) = (shape.charge_for(shares), self.window(job, start));
+        self.board.ledger.shortfall(&shape.quotas, &charge, &window).is_none()
+    }
+
+    /// Whether a quota would stop the job now, even on as few nodes as it allows.
+    fn is_held_by_quota(&self, job: usize) -> bool {
+        let shape = self.snapshot.shape_of(job);
+        if shape.quotas.is_empty() {
+            return false;
         }
-        Ok(charge)
-    }
-
-    fn take(&mut self, demand: &Demand, shares: &[Share], window: &Range<Time>) {
-        for share in shares {
-            self.timelines[share.node.0].take(&demand.of(share.tasks), window);
+        let most = shape.most_per_node();
+        let mut least: Resources = shape.charge.of(most).times(shape.tasks / most);
+        if !shape.tasks.is_multiple_of(most) {
+            least += &shape.charge.of(shape.tasks % most);
         }
+        let now = Span::INSTANT.from(self.snapshot.now);
+        self.board.ledger.shortfall(&shape.quotas, &least, &now).is_some()
     }
-}
 
-fn suitable(shape: &Shape) -> impl Iterator<Item = NodeId> {
-    shape.suitable.ones().map(NodeId)
-}
+    fn extend(&mut self, extension: &Extension) -> Result<(), Refusal> {
+        let Extension { held, charged, reservation, during } = extension;
+        let during = &(during.start.max(self.snapshot.now)..during.end);
+        let board = &mut self.board;
+        let obstacle = |&(node, _): &(_, _)| board.calendar.obstacle(node, *reservation, during);
+        if let Some(reservation) = held.iter().find_map(obstacle) {
+            return Err(Refusal::Reserved(reservation));
+        }
+        let is_free = held.iter().all(|(node, resources)| {
+            let capacity = &self.snapshot.nodes[node.0].capacity;
+            resources
+                .iter()
+                .all(|(id, amount)| amount.min(capacity.get(id)) <= board.free(*node, id, during))
+        });
+        let is_spare =
+            charged.iter().all(|(id, it)| board.ledger.shortfall(&[*id], it, during).is_none());
+        if !(is_free && is_spare) {
+            return Err(Refusal::Promised);
+        }
+        held.iter().for_each(|(node, resources)| board.take(*node, resources, during));
+        for (quota, charge) in charged {
+            board
+                .ledger
+                .change(&[*quota], charge, |timeline, amount| timeline.take(amount, during));
+        }
+        Ok(())
+    }
 
-fn instant(time: Time) -> Range<Time> {
-    time..time.plus(1)
-}
+    fn window(&self, job: usize, start: Time) -> Range<Time> {
+        self.snapshot.jobs[job].runtime.from(start)
+    }
 
-fn pack_into(
-    shape: &Shape,
-    nodes: impl Iterator<Item = NodeId>,
-    free: impl Fn(NodeId, ResourceId) -> u64,
-) -> Option<Vec<Share>> {
-    pack(shape, nodes.map(|node| (node, shape.demand.tasks_in(|resource| free(node, resource)))))
+    fn promise_of(&self, job: usize) -> Option<&Booking> {
+        self.plan.decisions[job].promise(self.snapshot.jobs[job].promise.as_ref())
+    }
+
+    /// The next time at which a promise is due to be made or met, or a reservation turns.
+    fn again_at(&self) -> Option<Time> {
+        let Snapshot { now, jobs, reservations, .. } = self.snapshot;
+        let of_jobs = (0..jobs.len()).filter_map(|job| match self.plan.decisions[job] {
+            Decision::Wait(NoPromise::NotDue) => jobs[job].due(),
+            _ => self.promise_of(job).map(|promise| promise.start),
+        });
+        let of_reservations = reservations.iter().filter_map(|reservation| {
+            let window = reservation.windows.iter().find(|window| *now < window.end)?;
+            Some(if *now < window.start { window.start } else { window.end })
+        });
+        of_jobs.chain(of_reservations).filter(|time| now < time && time.is_known()).min()
+    }
 }

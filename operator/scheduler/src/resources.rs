@@ -81,29 +81,51 @@ pub struct Demand {
 
 impl Demand {
     pub fn of(&self, tasks: u32) -> Resources {
-        let mut total = self.per_task.times(tasks);
-        total += &self.per_node;
-        total.raise_to(&self.floor);
-        total
-    }
-
-    #[must_use]
-    pub fn only(&self, keep: impl Fn(ResourceId) -> bool) -> Self {
-        let part = |all: &Resources| all.iter().filter(|&(id, _)| keep(id)).collect();
-        Self {
-            per_task: part(&self.per_task),
-            per_node: part(&self.per_node),
-            floor: part(&self.floor),
-        }
+        self.needs().map(|need| (need.resource, need.of(tasks))).collect()
     }
 
     /// How many tasks fit on a node that has `free(resource)` of each resource.
     pub fn tasks_in(&self, free: impl Fn(ResourceId) -> u64) -> u32 {
-        if self.per_node.iter().chain(self.floor.iter()).any(|(id, amount)| amount > free(id)) {
-            return 0;
+        self.needs().fold(u32::MAX, |most, need| need.tasks_in(free(need.resource), most))
+    }
+
+    /// One for each resource that it asks for.
+    pub(crate) fn needs(&self) -> impl Iterator<Item = Need> {
+        let Self { per_task, per_node, floor } = self;
+        let only_per_node = per_node.iter().filter(|&(id, _)| per_task.get(id) == 0);
+        let only_floor =
+            floor.iter().filter(|&(id, _)| per_task.get(id) == 0 && per_node.get(id) == 0);
+        per_task.iter().chain(only_per_node).chain(only_floor).map(|(resource, _)| Need {
+            resource,
+            per_task: per_task.get(resource),
+            per_node: per_node.get(resource),
+            floor: floor.get(resource),
+        })
+    }
+}
+
+/// A [`Demand`] for one resource.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Need {
+    pub resource: ResourceId,
+    per_task: u64,
+    per_node: u64,
+    floor: u64,
+}
+
+impl Need {
+    pub fn of(&self, tasks: u32) -> u64 {
+        self.per_task.saturating_mul(tasks.into()).saturating_add(self.per_node).max(self.floor)
+    }
+
+    /// How many tasks fit in an amount, up to `most`.
+    pub fn tasks_in(&self, free: u64, most: u32) -> u32 {
+        if free < self.of(1) {
+            0
+        } else if free >= self.of(most) {
+            most
+        } else {
+            ((free - self.per_node) / self.per_task) as u32
         }
-        let by_resource =
-            self.per_task.iter().map(|(id, each)| (free(id) - self.per_node.get(id)) / each);
-        by_resource.fold(u32::MAX.into(), u64::min) as u32
     }
 }

@@ -1,67 +1,127 @@
-//! One node's use over time.
+//! How much of one resource is free, over time.
 
-use std::{cmp::Reverse, ops::Range};
+use std::ops::Range;
 
-use crate::{Hold, ResourceId, Resources, Time};
+use crate::{Span, Time};
 
-/// A step function: each step lasts until the next, and the last for ever.
+/// A step function: each step lasts until the next, and the last for ever. Neighbours differ.
 #[derive(Debug)]
-pub struct Timeline(Vec<Step>);
+pub struct Timeline {
+    steps: Vec<Step>,
+    /// No step has less or more than these. They spare a scan for a resource that is not scarce.
+    least: i64,
+    most: i64,
+}
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Step {
     from: Time,
-    used: Resources,
+    /// Below zero where a quota has been tightened under what was promised.
+    free: i64,
 }
 
 impl Timeline {
-    pub fn new(now: Time, holds: &[Hold]) -> Self {
-        let mut latest_first: Vec<_> = holds.iter().collect();
-        latest_first.sort_unstable_by_key(|hold| Reverse(hold.until));
+    /// `holds` gives the end and the amount of all that is in use now.
+    pub fn new(now: Time, capacity: u64, holds: impl Iterator<Item = (Time, u64)>) -> Self {
+        let end = |(until, amount): (Time, u64)| Step {
+            from: until.max(now.plus(1)),
+            free: signed(amount),
+        };
+        let mut steps = vec![Step { from: now, free: 0 }];
+        steps.extend(holds.filter(|&(_, amount)| amount > 0).map(end));
+        steps.sort_unstable_by_key(|step| step.from);
 
-        let mut steps: Vec<Step> = Vec::new();
-        let mut used = Resources::default();
-        for hold in latest_first {
-            let end = hold.until.max(now.plus(1));
-            if end < steps.last().map_or(Time::NEVER, |step| step.from) {
-                steps.push(Step { from: end, used: used.clone() });
-            }
-            used += &hold.resources;
+        // From the last end backwards, each amount turns into what is free once it has ended.
+        let mut free = signed(capacity);
+        for step in steps.iter_mut().rev() {
+            let ending = std::mem::replace(&mut step.free, free);
+            free = (free - ending).max(0);
         }
-        steps.push(Step { from: now, used });
-        steps.reverse();
-        Self(steps)
+        steps.truncate(steps.partition_point(|step| step.from < Time::NEVER));
+        steps.dedup_by(|later, kept| {
+            if later.from == kept.from {
+                kept.free = later.free;
+            }
+            later.free == kept.free
+        });
+        Self { least: free, most: signed(capacity), steps }
     }
 
-    /// The most of a resource that is in use at any time in the window.
-    pub fn peak(&self, resource: ResourceId, window: &Range<Time>) -> u64 {
-        let steps = self.0[self.step_at(window.start)..].iter();
-        let within = steps.take_while(|step| step.from < window.end);
-        within.map(|step| step.used.get(resource)).max().unwrap_or(0)
+    /// The least that is free at any time in the window, or any amount from `enough` up if there
+    /// is that much.
+    pub fn free(&self, window: &Range<Time>, enough: u64) -> u64 {
+        if u64::try_from(self.least).is_ok_and(|least| least >= enough) {
+            return enough;
+        }
+        let mut least = i64::MAX;
+        for step in &self.steps[self.step_at(window.start)..] {
+            if step.from >= window.end || least <= 0 {
+                break;
+            }
+            least = least.min(step.free);
+        }
+        least.max(0).unsigned_abs()
     }
 
-    pub fn take(&mut self, resources: &Resources, window: &Range<Time>) {
+    /// The first time, `from` or later, from which an amount is free for a span.
+    pub fn opening(&self, amount: u64, from: Time, span: Span) -> Option<Time> {
+        let amount = i64::try_from(amount).ok().filter(|&amount| amount <= self.most)?;
+        if amount <= self.least {
+            return Some(from);
+        }
+        let mut open: Option<Range<Time>> = None;
+        for step in &self.steps[self.step_at(from)..] {
+            match &open {
+                Some(window) if window.end <= step.from => break,
+                _ if step.free < amount => open = None,
+                None => open = Some(span.from(step.from.max(from))),
+                Some(_) => {}
+            }
+        }
+        open.map(|window| window.start)
+    }
+
+    pub fn take(&mut self, amount: u64, window: &Range<Time>) {
+        self.add(-signed(amount), window);
+    }
+
+    pub fn give_back(&mut self, amount: u64, window: &Range<Time>) {
+        self.add(signed(amount), window);
+    }
+
+    fn add(&mut self, amount: i64, window: &Range<Time>) {
+        if window.is_empty() {
+            return;
+        }
         let first = self.split_at(window.start);
-        let end = if window.end == Time::NEVER { self.0.len() } else { self.split_at(window.end) };
-        self.0[first..end].iter_mut().for_each(|step| step.used += resources);
-    }
-
-    /// The times at which use changes.
-    pub fn changes(&self) -> impl Iterator<Item = Time> + '_ {
-        self.0[1..].iter().map(|step| step.from)
+        let end =
+            if window.end == Time::NEVER { self.steps.len() } else { self.split_at(window.end) };
+        for step in &mut self.steps[first..end] {
+            step.free = step.free.saturating_add(amount);
+            self.least = self.least.min(step.free);
+        }
+        for at in [end, first] {
+            if at > 0 && self.steps.get(at).is_some_and(|it| it.free == self.steps[at - 1].free) {
+                self.steps.remove(at);
+            }
+        }
     }
 
     fn step_at(&self, time: Time) -> usize {
-        self.0.partition_point(|step| step.from <= time) - 1
+        self.steps.partition_point(|step| step.from <= time) - 1
     }
 
     /// Makes a step begin at `time`, and returns its index.
     fn split_at(&mut self, time: Time) -> usize {
         let at = self.step_at(time);
-        if self.0[at].from == time {
+        if self.steps[at].from == time {
             return at;
         }
-        self.0.insert(at + 1, Step { from: time, used: self.0[at].used.clone() });
+        self.steps.insert(at + 1, Step { from: time, ..self.steps[at] });
         at + 1
     }
+}
+
+fn signed(amount: u64) -> i64 {
+    amount.try_into().unwrap_or(i64::MAX)
 }

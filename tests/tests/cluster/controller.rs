@@ -6,8 +6,11 @@ mod install;
 mod lifecycle;
 mod placement;
 mod pods;
+mod promises;
 mod recovery;
+mod reservations;
 mod validation;
+mod walltime;
 
 use std::ops::Deref;
 

@@ -1,7 +1,7 @@
 //! A user's view of the jobs in one namespace.
 
 use anyhow::{Context, Result};
-use berth_crds::{HpcJob, HpcJobStatus, Phase, Reason, labels};
+use berth_crds::{HpcJob, HpcJobStatus, Phase, Reason, hpc_job::Promise, labels};
 use berth_lab::{BUSYBOX_IMAGE, ControlPlane, wait_for};
 use k8s_openapi::api::{
     core::v1::{Container, Pod, Secret},
@@ -100,6 +100,12 @@ impl Jobs {
     pub async fn waits(&self, name: &str, reason: Reason) -> Result<HpcJobStatus> {
         self.until(name, |status| (status.phase, status.reason) == (Phase::Pending, Some(reason)))
             .await
+    }
+
+    /// Submits a job, and returns the start that it is promised.
+    pub async fn promise(&self, name: &str, spec: &str) -> Result<Promise> {
+        self.submit(name, spec).await?;
+        Ok(self.until(name, |status| status.reservation.is_some()).await?.reservation.unwrap())
     }
 
     /// The pods of an attempt, once it runs.

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .spec.perJob.maxWalltime
       name: Max Walltime
       type: string
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -34,7 +37,7 @@ spec:
         description: A Queue says where its HpcJobs may run, and for how long.
         properties:
           spec:
-            description: Where a queue's jobs may run, and for how long.
+            description: Where a queue's jobs may run, for how long and how soon.
             properties:
               defaults:
                 description: What a job gets when it does not say.
@@ -47,11 +50,18 @@ spec:
                         write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
                         1-12:00:00
                       rule: >-
-                        type(self) == string &&
+                        type(self) == string && self != '' &&
                         self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
                     - message: "must be longer than zero: leave it out for the default, or for no limit"
                       rule: type(self) == int || self.matches('[1-9]')
                 type: object
+              maxPriority:
+                default: 0
+                description: The highest `priority` that a job may have.
+                format: uint32
+                maximum: 1000000.0
+                minimum: 0.0
+                type: integer
               nodeClasses:
                 description: "The NodeClasses whose nodes this queue uses. Left out: every node."
                 items:
@@ -75,11 +85,28 @@ spec:
                         write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
                         1-12:00:00
                       rule: >-
-                        type(self) == string &&
+                        type(self) == string && self != '' &&
                         self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
                     - message: "must be longer than zero: leave it out for the default, or for no limit"
                       rule: type(self) == int || self.matches('[1-9]')
                 type: object
+              priority:
+                default: 0
+                description: The jobs of a queue with a higher priority go first.
+                format: int32
+                maximum: 1000000.0
+                minimum: -1000000.0
+                type: integer
+              reserveAfter:
+                description: "A job that has waited this long is promised a start. With 0s, every waiting job is. Left out: 72h."
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                    1-12:00:00
+                  rule: >-
+                    type(self) == string && self != '' &&
+                    self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
             type: object
         required:
         - spec

@@ -54,3 +54,17 @@ async fn background_processes_end_with_the_command() {
     assert_eq!(job.outcome().await, exited(0, ""));
     gone(leftover).await;
 }
+
+#[tokio::test]
+async fn a_passed_deadline_brings_sigterm_and_then_the_end() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let script = "trap 'echo warned' TERM; echo ready; read line; read line";
+    let mut agent = command(AGENT);
+    agent.args(["run", "--grace=1", "--deadline-file"]).arg(file.path());
+    let mut job = Process::start(agent.args(["--", "sh", "-c", script]));
+    job.line().await;
+    std::fs::write(&file, "1000").unwrap();
+    assert_eq!(job.line().await, "warned");
+    let _input = job.child.stdin.take();
+    assert_eq!(job.child.wait().await.unwrap().code(), Some(137));
+}

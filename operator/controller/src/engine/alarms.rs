@@ -15,6 +15,8 @@ const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Alarm {
     Plan,
+    Forecast,
+    Errands,
     Job(Key),
 }
 

@@ -1,23 +1,19 @@
 //! Hands each job's next step to the executor.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use berth_crds::Phase;
-use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
+use berth_crds::{Phase, ReservationStatus};
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::sleep;
+use tracing::warn;
 
 use super::{Alarm, Engine, Report};
 use crate::{
     lifecycle::{Next, Situation, Step},
-    model::Key,
+    model::{Key, reservation::Reservation},
 };
 
-const ERRANDS_AT_ONCE: usize = 4;
-
-/// With this many steps under way, the API server's time is better spent on them than on events.
-const BURST: usize = 8;
-
-/// The longest that an event waits for a burst to end.
-const EVENT_DELAY: Duration = Duration::from_secs(30);
+const REPORT_RETRY: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub(super) fn advance(&mut self, key: Key, is_errand: bool) {
@@ -37,12 +33,9 @@ impl Engine {
                 }
                 self.alarms.set(Alarm::Job(key), until);
             }
-            Next::Explain(_) if !is_errand => {
-                if self.errands.queued.insert(key.clone()) {
-                    self.errands.explanations.push_back(key);
-                }
-            }
-            Next::Do(step) | Next::Explain(step) => {
+            Next::Explain(_) if !is_errand => self.errands.explanations.join(key),
+            Next::Refresh(_) if !is_errand => self.errands.refreshes.join(key),
+            Next::Do(step) | Next::Explain(step) | Next::Refresh(step) => {
                 let launching =
                     matches!(step, Step::CreatePods(_)).then(|| self.index.jobs.get(&key).cloned());
                 self.busy.insert(key.clone(), launching.flatten());
@@ -55,25 +48,17 @@ impl Engine {
         }
     }
 
-    pub(super) fn run_errands(&mut self) {
-        let is_calm = self.busy.len() < BURST;
-        let overdue = Timestamp::now() - EVENT_DELAY;
-        let is_old = |event: &Event| event.event_time.as_ref().is_some_and(|at| at.0 < overdue);
-        while self.errands.under_way < ERRANDS_AT_ONCE {
-            if let Some(key) = self.errands.explanations.pop_front() {
-                self.errands.queued.remove(&key);
-                self.advance(key, true);
-            } else if let Some(event) =
-                self.errands.events.pop_front_if(|event| is_calm || is_old(event))
-            {
-                self.errands.under_way += 1;
-                self.spawn(|executor| async move {
-                    executor.publish(event).await;
-                    Report::Event
-                });
-            } else {
-                break;
-            }
+    /// Each has one write under way at most. A pass follows it, and asks again if need be.
+    pub(super) fn report_on(&mut self, reservation: Arc<Reservation>, status: ReservationStatus) {
+        if self.reporting_on.insert(reservation.name.clone()) {
+            self.spawn(|executor| async move {
+                let written = executor.report_on(&reservation, &status).await;
+                if let Err(error) = &written {
+                    warn!(reservation = reservation.name, %error, "a write failed and will be tried again");
+                    sleep(REPORT_RETRY).await;
+                }
+                Report::Reservation(reservation.name.clone(), written.ok().map(Box::new))
+            });
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Puts a change into the index, and notes what it may affect.
 
+use std::sync::Arc;
+
 use berth_crds::Phase;
 
 use super::Engine;
@@ -22,6 +24,10 @@ impl Engine {
                 self.index.queues.apply(change);
                 self.node_rules_changed();
             }
+            Update::Reservation(change) => {
+                self.index.reservations.apply(change);
+                self.needs_plan = true;
+            }
             Update::Quota(change) => {
                 self.index.quotas.apply(change);
                 self.needs_plan = true;
@@ -41,7 +47,7 @@ impl Engine {
                 let status = job
                     .status
                     .as_ref()
-                    .map(|it| (it.phase, it.attempts, it.stopping_since.is_some()));
+                    .map(|it| (it.phase, it.attempts, it.walltime, it.stopping_since.is_some()));
                 (job.generation, job.deletion, status)
             };
             if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
@@ -54,6 +60,12 @@ impl Engine {
                     // What was known answered another spec, or concerned an attempt that is over.
                     self.memories.remove(&delta.key);
                 }
+            }
+            let is_final = |job: &&Arc<Job>| job.phase().is_some_and(Phase::is_final);
+            if let Some(job) = delta.new.as_ref().filter(is_final)
+                && delta.old.as_ref().filter(is_final).is_none()
+            {
+                self.scheduler.experience.add(job.clone());
             }
             // A step that met an older version can be tried again at once.
             self.needs_plan |= self.failing.remove(&delta.key).is_some();

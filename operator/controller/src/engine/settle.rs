@@ -6,14 +6,14 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tracing::{debug, warn};
 
-use super::{Alarm, Engine};
+use super::{Alarm, Engine, forecasts::Estimates};
 use crate::{
     admission::{Answer, Ticket},
     backoff::Backoff,
     executor::{Error, Outcome, PodResult},
     index::Change,
     lifecycle::{Ending, Situation, refusal},
-    model::{Key, job::Job, pod::Pod},
+    model::{Key, job::Job, pod::Pod, reservation::RawReservation},
 };
 
 const RETRY: Backoff =
@@ -22,13 +22,17 @@ const RETRY: Backoff =
 /// After this many failures in a row, a waiting job gives up the nodes that it was given.
 const PATIENCE: u32 = 6;
 
-/// Past this, the oldest events are dropped.
-const MAX_QUEUED_EVENTS: usize = 10_000;
-
 pub enum Report {
-    Step { key: Key, is_errand: bool, outcome: Outcome },
+    Step {
+        key: Key,
+        is_errand: bool,
+        outcome: Outcome,
+    },
     Probe(Ticket, Answer),
     Event,
+    Forecast(Estimates),
+    /// A Reservation's name and, if its status was written, what it is now.
+    Reservation(String, Option<Box<RawReservation>>),
 }
 
 pub struct Failure {
@@ -47,6 +51,17 @@ impl Engine {
     pub(super) fn settle(&mut self, report: Report) {
         match report {
             Report::Event => self.errands.under_way -= 1,
+            Report::Forecast(estimates) => self.take_in_estimates(estimates),
+            Report::Reservation(name, written) => {
+                self.reporting_on.remove(&name);
+                // The watch may already have reported its deletion.
+                if let Some(written) =
+                    written.filter(|_| self.index.reservations.named(&name).is_some())
+                {
+                    self.index.reservations.apply(Change::put(*written));
+                }
+                self.needs_plan = true;
+            }
             Report::Probe(ticket, answer) => {
                 self.scheduler.admissions.record(ticket, answer, Timestamp::now());
                 self.needs_plan = true;
@@ -67,10 +82,7 @@ impl Engine {
         match outcome {
             Outcome::Recorded(written) => {
                 let (job, event) = *written?;
-                self.errands.events.extend(event);
-                self.errands
-                    .events
-                    .drain(..self.errands.events.len().saturating_sub(MAX_QUEUED_EVENTS));
+                self.errands.announce(event);
                 // The watch may already have reported its deletion.
                 if self.index.jobs.get(key).is_some() {
                     self.observe_job(Change::<Job>::put(job));

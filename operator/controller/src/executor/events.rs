@@ -8,15 +8,55 @@ use kube::api::{ObjectMeta, PostParams};
 use tracing::{debug, info};
 
 use super::{Executor, Lane};
-use crate::model::job::Job;
+use crate::{
+    lifecycle::conditions::{walltime_change, walltime_refusal},
+    model::job::Job,
+};
 
 const REPORTER: &str = "berth.dev/operator";
 
 /// Logs a change of status that is news, and returns its event.
 pub fn announcement(job: &Job, status: &HpcJobStatus) -> Option<Event> {
-    let before = job.status.as_ref()?;
+    let (reason, is_normal, note) = news(job.status.as_ref()?, status)?;
+    let (namespace, attempt) = (&job.key.namespace, status.attempts);
+    info!(namespace, job = job.name, phase = %status.phase, reason, attempt, nodes = status.nodes, "{note}");
+    Some(Event {
+        metadata: ObjectMeta {
+            namespace: Some(namespace.clone()),
+            name: Some(format!("{}.{}", job.key.id, job.resource_version)),
+            ..Default::default()
+        },
+        regarding: Some(job.reference()),
+        type_: Some(if is_normal { "Normal" } else { "Warning" }.into()),
+        action: Some(status.phase.to_string()),
+        reason: Some(reason),
+        note: Some(note.into()),
+        event_time: Some(MicroTime(Timestamp::now())),
+        reporting_controller: Some(REPORTER.into()),
+        reporting_instance: Some("leader".into()),
+        ..Default::default()
+    })
+}
+
+/// What has happened in a word, whether that is as it should be, and a sentence.
+fn news<'a>(before: &HpcJobStatus, status: &'a HpcJobStatus) -> Option<(String, bool, &'a str)> {
+    if let Some(moved) = status
+        .reservation_moved
+        .as_ref()
+        .filter(|&it| before.reservation_moved.as_ref() != Some(it))
+    {
+        return Some(("PromiseMoved".into(), false, moved));
+    }
+    let last_change = walltime_change(before).map(|it| &it.message);
+    if let Some(change) = walltime_change(status).filter(|it| last_change != Some(&it.message)) {
+        let is_granted = walltime_refusal(status).is_none();
+        let reason = if is_granted { "WalltimeChanged" } else { "WalltimeRefused" };
+        return Some((reason.into(), is_granted, &change.message));
+    }
+
     // Waiting one's turn is not news, and a long queue would flood the cluster with it.
-    let is_queueing = matches!(status.reason, Some(Reason::Resources | Reason::Priority));
+    let is_queueing =
+        matches!(status.reason, Some(Reason::Resources | Reason::Priority | Reason::Reservation));
     if is_queueing || (before.phase, before.reason) == (status.phase, status.reason) {
         return None;
     }
@@ -32,24 +72,7 @@ pub fn announcement(job: &Job, status: &HpcJobStatus) -> Option<Event> {
         status.reason,
         None | Some(Reason::Completed | Reason::Cancelled | Reason::Suspended)
     );
-    let (namespace, attempt) = (&job.key.namespace, status.attempts);
-    info!(namespace, job = job.name, phase = %status.phase, reason, attempt, nodes = status.nodes, "{}", status.message);
-    Some(Event {
-        metadata: ObjectMeta {
-            namespace: Some(namespace.clone()),
-            name: Some(format!("{}.{}", job.key.id, job.resource_version)),
-            ..Default::default()
-        },
-        regarding: Some(job.reference()),
-        type_: Some(if is_normal { "Normal" } else { "Warning" }.into()),
-        action: Some(status.phase.to_string()),
-        reason: Some(reason),
-        note: Some(status.message.clone()),
-        event_time: Some(MicroTime(Timestamp::now())),
-        reporting_controller: Some(REPORTER.into()),
-        reporting_instance: Some("leader".into()),
-        ..Default::default()
-    })
+    Some((reason, is_normal, &status.message))
 }
 
 impl Executor {

@@ -16,7 +16,7 @@ use crate::{
 
 impl Executor {
     pub async fn probe(&self, probe: Probe) -> Answer {
-        let Probe { namespace, spec, limit_cpu, pod, .. } = probe;
+        let Probe { namespace, spec, limits, pod, .. } = probe;
         let (pods, dry_run) =
             (self.api(&namespace), PostParams { dry_run: true, field_manager: None });
         let (sample, over_quota) =
@@ -30,7 +30,7 @@ impl Executor {
             };
         let sample = sample.spec.unwrap_or_default();
         let profile = match self.volumes(&namespace, &spec, &sample).await {
-            Ok(volumes) => Arc::new(Profile::new(&spec, limit_cpu, sample, volumes)),
+            Ok(volumes) => Arc::new(Profile::new(&spec, limits, sample, volumes)),
             Err(answer) => return answer,
         };
         match over_quota {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use berth_agent::contract;
-use berth_crds::{HpcJobSpec, hpc_job::MAIN_CONTAINER, labels};
+use berth_crds::{HpcJobSpec, Walltime, hpc_job::MAIN_CONTAINER, labels};
 use k8s_openapi::{
     api::core::v1::{
         Capabilities, Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
@@ -14,12 +14,18 @@ use k8s_openapi::{
 };
 
 use super::{Identity, Member, requirements, task_cpu};
-use crate::{Settings, model::job::LiveJob};
+use crate::{
+    Settings,
+    model::{job::LiveJob, pod::grace_seconds, policy::Limits},
+};
 
 pub const AGENT_CONTAINER: &str = "berth-agent";
 
 /// Reaches the first pod's agent as [`contract::GANG_FILE`].
 pub const GANG_ANNOTATION: &str = "berth.dev/gang";
+
+/// Reaches each pod's agent as [`contract::DEADLINE_FILE`].
+pub const DEADLINE_ANNOTATION: &str = "berth.dev/deadline";
 
 /// A script travels as a file made from this annotation. In an argument or a variable,
 /// Kubernetes would expand its `$(VAR)` and `$$`.
@@ -36,9 +42,10 @@ pub struct Blueprint {
     spec: Arc<HpcJobSpec>,
     identity: Identity,
     settings: Arc<Settings>,
-    limit_cpu: bool,
+    limits: Limits,
     nodes: usize,
     deadline: Option<Timestamp>,
+    max_deadline: Option<Timestamp>,
     key_secret: Option<String>,
 }
 
@@ -51,22 +58,24 @@ struct Draft {
 
 impl Blueprint {
     /// For the job's latest attempt.
-    pub fn new(job: LiveJob, limit_cpu: bool, settings: &Arc<Settings>) -> Self {
+    pub fn new(job: LiveJob, limits: Limits, settings: &Arc<Settings>) -> Self {
         Self {
             spec: job.spec.clone(),
             identity: Identity::of(job),
             settings: settings.clone(),
-            limit_cpu,
+            limits,
             nodes: job.status.allocation.len(),
-            deadline: job.status.deadline.as_ref().map(|time| time.0),
+            deadline: job.deadline(),
+            max_deadline: job.status.max_deadline.as_ref().map(|time| time.0),
             key_secret: job.status.key_secret.clone(),
         }
     }
 
     /// A pod like the job's own, but for what differs between jobs and attempts.
-    pub fn sample(mut self, deadline: Option<Timestamp>, now: Timestamp) -> Pod {
+    pub fn sample(mut self, walltime: Option<Walltime>, now: Timestamp) -> Pod {
         self.identity = Identity { name: "dry-run".into(), uid: "0".into(), attempt: 0 };
-        self.deadline = deadline;
+        self.deadline = walltime.map(|walltime| now + walltime.duration());
+        self.max_deadline = self.deadline;
         self.key_secret = self.spec.is_mpi().then(|| "dry-run".into());
         self.pod(&Member::sample(&self.spec), &[], now)
     }
@@ -82,18 +91,20 @@ impl Blueprint {
         main.name = MAIN_CONTAINER.into();
         main.image = Some(job.image.clone());
         main.working_dir.clone_from(&job.working_dir);
-        main.resources =
-            Some(requirements(job, member.tasks, member.first_on_node, self.limit_cpu));
+        main.resources = Some(requirements(job, member.tasks, member.first_on_node, self.limits));
         main.env = Some(self.env(member, main.env.take().unwrap_or_default()));
 
         spec.node_name = Some(member.node.to_owned()).filter(|node| !node.is_empty());
         spec.restart_policy = Some("Never".into());
-        // The kubelet's backstop, for when the operator is away at the deadline.
+        // This can never be raised, so it is only a backstop behind the operator and the agent.
         spec.active_deadline_seconds =
-            self.deadline.map(|at| (at.as_second() - now.as_second()).max(1));
+            self.max_deadline.map(|at| (at.as_second() - now.as_second()).max(1));
         spec.tolerations.get_or_insert_default().extend(tolerations.iter().copied().cloned());
 
         let mut draft = Draft { annotations: template_meta.annotations, spec, main };
+        let deadline =
+            self.deadline.map(|at| (DEADLINE_ANNOTATION.into(), at.as_second().to_string()));
+        draft.annotations.extend(deadline);
         draft.share_memory();
         self.set_command(&mut draft, member);
 
@@ -154,23 +165,25 @@ impl Blueprint {
         };
 
         let timeout = self.settings.start_timeout.as_secs().to_string();
-        let agent: &[&str] = match (job.is_mpi(), &job.script) {
-            _ if is_worker => &[contract::INSTALLED, "work"],
-            (true, _) => &[contract::INSTALLED, "lead", "--timeout", &timeout, "--"],
+        let role: &[&str] = match (job.is_mpi(), &job.script) {
+            _ if is_worker => &["work"],
+            (true, _) => &["lead", "--timeout", &timeout, "--"],
             // A shell does not pass SIGTERM on to its children, and the agent does.
-            (false, Some(_)) => &[contract::INSTALLED, "run", "--"],
-            (false, None) => &[],
+            (false, Some(_)) => &["run", "--"],
+            // An image's own entrypoint is not known here, so the agent cannot run it.
+            (false, None) if self.deadline.is_some() && !program.is_empty() => &["run", "--"],
+            (false, None) => {
+                draft.main.command = Some(program).filter(|program| !program.is_empty());
+                return;
+            }
         };
-        let command: Vec<_> = agent.iter().copied().map(String::from).chain(program).collect();
-        draft.main.command = Some(command).filter(|command| !command.is_empty());
-
-        if !agent.is_empty() {
-            draft.install_agent(&self.settings.agent_image);
-        }
+        let grace = format!("--grace={}", grace_seconds(&draft.spec));
+        let agent = [contract::INSTALLED, &grace].into_iter().chain(role.iter().copied());
+        draft.main.command = Some(agent.map(String::from).chain(program).collect());
+        draft.install_agent(&self.settings.agent_image);
+        draft.mount_job_files();
         if is_worker {
             draft.main.args = None;
-        } else if !agent.is_empty() {
-            draft.mount_job_files();
         }
         if let Some(secret) = &self.key_secret {
             draft.join_gang(secret);
@@ -246,8 +259,12 @@ impl Draft {
             }),
             ..Default::default()
         };
-        let items =
-            [(SCRIPT_FILE, SCRIPT_ANNOTATION), (contract::GANG_FILE, GANG_ANNOTATION)].map(file);
+        let items = [
+            (SCRIPT_FILE, SCRIPT_ANNOTATION),
+            (contract::GANG_FILE, GANG_ANNOTATION),
+            (contract::DEADLINE_FILE, DEADLINE_ANNOTATION),
+        ]
+        .map(file);
         let files =
             DownwardAPIVolumeSource { items: Some(items.into()), default_mode: Some(0o555) };
         self.mount(JOB_DIR, Volume { downward_api: Some(files), ..volume("berth-job") });

@@ -16,6 +16,7 @@ use crate::model::{
     node::{Node, NodeClass},
     pod::Pod,
     policy::{LimitRange, ResourceQuota},
+    reservation::Reservation,
 };
 
 pub enum Update {
@@ -24,6 +25,7 @@ pub enum Update {
     Node(Change<Node>),
     Class(Change<NodeClass>),
     Queue(Change<QueueSpec>),
+    Reservation(Change<Reservation>),
     Quota(Change<ResourceQuota>),
     LimitRange(Change<LimitRange>),
 }
@@ -43,6 +45,7 @@ impl Watches {
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Node));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Class));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Queue));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Reservation));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Quota));
         tasks.spawn(watch(client.clone(), sender, Update::LimitRange));
         Self { updates, _tasks: tasks }

@@ -1,10 +1,12 @@
-//! Conditions, which follow from the rest of a status.
+//! Conditions. All but one follow from the rest of a status.
 
-use berth_crds::{HpcJobStatus, Phase};
+use berth_crds::{HpcJobStatus, Phase, Reason};
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
 };
+
+const WALLTIME_CHANGED: &str = "WalltimeChanged";
 
 pub fn update(status: &mut HpcJobStatus, now: Timestamp) {
     let phase = status.phase;
@@ -23,24 +25,64 @@ pub fn update(status: &mut HpcJobStatus, now: Timestamp) {
             ("Scheduled" | "Failed", _) => (why.as_str(), status.message.as_str()),
             _ => (why.as_str(), ""),
         };
-        let mut condition = Condition {
-            type_: kind.into(),
-            status: if holds { "True" } else { "False" }.into(),
-            reason: reason.into(),
-            message: message.into(),
-            last_transition_time: Time(now),
-            observed_generation: None,
-        };
-        match status.conditions.iter_mut().find(|it| it.type_ == kind) {
-            Some(before) => {
-                if before.status == condition.status {
-                    condition.last_transition_time = before.last_transition_time.clone();
-                }
-                *before = condition;
-            }
-            // The others appear when they first hold, which keeps a waiting job small.
-            None if holds || kind == "Scheduled" => status.conditions.push(condition),
-            None => {}
+        // The others appear when they first hold, which keeps a waiting job small.
+        if holds || kind == "Scheduled" || status.conditions.iter().any(|it| it.type_ == kind) {
+            set(&mut status.conditions, kind, holds, (reason.into(), message.into()), now);
         }
+    }
+}
+
+pub fn note_walltime_change(
+    status: &mut HpcJobStatus,
+    refusal: Option<Reason>,
+    message: String,
+    now: Timestamp,
+) {
+    let reason = refusal.map_or("Granted".into(), |reason| reason.to_string());
+    set(&mut status.conditions, WALLTIME_CHANGED, refusal.is_none(), (reason, message), now);
+}
+
+pub fn walltime_change(status: &HpcJobStatus) -> Option<&Condition> {
+    status.conditions.iter().find(|it| it.type_ == WALLTIME_CHANGED)
+}
+
+/// Why the job has not got the walltime of its spec.
+pub fn walltime_refusal(status: &HpcJobStatus) -> Option<&str> {
+    walltime_change(status).filter(|it| it.status == "False").map(|it| it.message.as_str())
+}
+
+pub fn withdraw_refusal(status: &mut HpcJobStatus) {
+    if walltime_refusal(status).is_some() {
+        forget_walltime_change(status);
+    }
+}
+
+pub fn forget_walltime_change(status: &mut HpcJobStatus) {
+    status.conditions.retain(|it| it.type_ != WALLTIME_CHANGED);
+}
+
+fn set(
+    conditions: &mut Vec<Condition>,
+    kind: &str,
+    holds: bool,
+    (reason, message): (String, String),
+    now: Timestamp,
+) {
+    let mut condition = Condition {
+        type_: kind.into(),
+        status: if holds { "True" } else { "False" }.into(),
+        reason,
+        message,
+        last_transition_time: Time(now),
+        observed_generation: None,
+    };
+    match conditions.iter_mut().find(|it| it.type_ == kind) {
+        Some(before) => {
+            if before.status == condition.status {
+                condition.last_transition_time = before.last_transition_time.clone();
+            }
+            *before = condition;
+        }
+        None => conditions.push(condition),
     }
 }

@@ -21,11 +21,17 @@ impl Situation<'_> {
             return Some(Step::CreateKeys(Box::new(Identity::of(job).metadata(secret))));
         }
 
-        let limit_cpu = self.index.needs_cpu_limit(&job.job.key.namespace);
-        let blueprint = Blueprint::new(job, limit_cpu, self.settings);
+        let limits = self.index.required_limits(&job.job.key.namespace);
+        let blueprint = Blueprint::new(job, limits, self.settings);
         let pods = attempt.missing().take(BATCH).map(|member| {
             let node = self.index.nodes.named(member.node);
-            let tolerations = node.map(|node| self.index.granted_tolerations(job.spec, node));
+            let tolerations = node.map(|node| {
+                self.index.granted_tolerations(
+                    &job.spec.queue,
+                    &job.spec.placement().node_classes,
+                    node,
+                )
+            });
             blueprint.pod(member, &tolerations.unwrap_or_default(), self.now)
         });
         let pods: Vec<_> = pods.collect();

@@ -17,6 +17,8 @@ pub enum Chore {
     Delete,
     /// Delete it if it still has this version. It may be about to be orphaned instead.
     DeleteVersion(String),
+    /// Tell its agent the new deadline, in seconds since 1970.
+    Retime(i64),
     /// Take the finalizer off.
     Release,
 }
@@ -56,8 +58,12 @@ impl Situation<'_> {
         if status.retired_tasks.binary_search(&member.index).is_ok() {
             return release(member);
         }
-        if status.stopping_since.is_none() || pod.finished || pod.deleted_by.is_some() {
+        if pod.finished || pod.deleted_by.is_some() {
             return None;
+        }
+        if status.stopping_since.is_none() {
+            let deadline = status.deadline.as_ref()?.0.as_second();
+            return (member.deadline != Some(deadline)).then_some(Chore::Retime(deadline));
         }
         if member.started && !member.any_container_runs {
             // It is finishing by itself.

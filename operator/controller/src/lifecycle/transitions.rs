@@ -2,22 +2,21 @@
 
 use std::time::Duration;
 
-use berth_crds::{HpcJobSpec, HpcJobStatus, Phase, Reason};
+use berth_crds::{HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
-use super::{Attempt, Ending, Situation};
+use super::{Attempt, Ending, Situation, conditions, waiting};
 use crate::{
     backoff::Backoff,
-    gang::names,
-    hostlist,
+    gang::{host_list, names},
     model::job::LiveJob,
     schedule::{Start, count},
 };
 
 const REQUEUE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(5) };
 
-/// The longest host list to show. `status.allocation` has every node.
-const MAX_HOST_LIST: usize = 256;
+/// How far a walltime can be extended in a queue that has no maximum.
+const MAX_EXTENSION: Duration = Duration::from_hours(30 * 24);
 
 /// What an attempt's end is counted against.
 #[derive(PartialEq)]
@@ -42,19 +41,21 @@ fn rounded_up(time: Timestamp) -> Time {
     Time(Timestamp::from_second(seconds).unwrap_or(time))
 }
 
-pub fn wait(status: &HpcJobStatus, reason: Reason, message: String) -> HpcJobStatus {
-    HpcJobStatus { reason: Some(reason), message, ..status.clone() }
+fn explained(status: &HpcJobStatus, ending: &Ending) -> HpcJobStatus {
+    HpcJobStatus { reason: Some(ending.reason), message: ending.message.clone(), ..status.clone() }
 }
 
 /// The status of an attempt that goes on.
-pub fn progress(attempt: &Attempt) -> HpcJobStatus {
-    let mut status = attempt.job.status.clone();
+pub fn progress(attempt: &Attempt, mut status: HpcJobStatus) -> HpcJobStatus {
     if attempt.all_started() {
         status.phase = Phase::Running;
     }
     let obstacle = attempt.obstacle().filter(|_| status.phase == Phase::Starting);
     status.reason = obstacle.as_ref().map(|_| Reason::StartBlocked);
     status.message = obstacle.map_or_else(|| summary(&status), |(.., message)| message);
+    if let Some(refusal) = conditions::walltime_refusal(&status) {
+        status.message = format!("{} {refusal}", status.message);
+    }
 
     // Noting these lets their pods go, or a drain would wait for the job's slowest task.
     if status.phase == Phase::Running && !attempt.job.spec.is_mpi() {
@@ -81,24 +82,25 @@ impl Situation<'_> {
         start: &Start,
     ) -> HpcJobStatus {
         let attempts = status.attempts + 1;
-        let mut nodes =
-            hostlist::compress(start.allocation.iter().map(|share| share.node.as_str()));
-        if nodes.len() > MAX_HOST_LIST {
-            nodes.replace_range(MAX_HOST_LIST.., "...");
-        }
+        let after = |length| rounded_up(self.now + length);
+        let longest = |walltime: Walltime| {
+            start.max_walltime.map_or(walltime.duration() + MAX_EXTENSION, Walltime::duration)
+        };
         let mut status = HpcJobStatus {
             phase: Phase::Starting,
             reason: None,
-            nodes: Some(nodes),
+            nodes: Some(host_list(&start.allocation)),
             allocation: start.allocation.clone(),
             attempts,
             key_secret: spec.is_mpi().then(|| names::key_secret(&job.name, &job.key.id, attempts)),
             started_at: Some(Time(self.now)),
-            deadline: start.walltime.map(|walltime| rounded_up(self.now + walltime.duration())),
-            not_before: None,
+            walltime: start.walltime,
+            deadline: start.walltime.map(Walltime::duration).map(after),
+            max_deadline: start.walltime.map(longest).map(after),
             exit_code: None,
-            ..status.clone()
+            ..waiting::over(status)
         };
+        conditions::forget_walltime_change(&mut status);
         status.message = summary(&status);
         status
     }
@@ -109,13 +111,16 @@ impl Situation<'_> {
         phase: Phase,
         ending: &Ending,
     ) -> HpcJobStatus {
-        let explained = wait(status, ending.reason, ending.message.clone());
-        HpcJobStatus { phase, not_before: None, finished_at: Some(Time(self.now)), ..explained }
+        HpcJobStatus {
+            phase,
+            finished_at: Some(Time(self.now)),
+            ..explained(&waiting::over(status), ending)
+        }
     }
 
     /// Records why an attempt is over. Its phase changes once its pods have stopped.
     pub(super) fn stop(self, status: &HpcJobStatus, ending: &Ending) -> HpcJobStatus {
-        let mut status = wait(status, ending.reason, ending.message.clone());
+        let mut status = explained(status, ending);
         status.exit_code = ending.exit_code;
         status.stopping_since.get_or_insert(rounded_up(self.now));
         if let Some(node) = ending.node.as_ref().filter(|node| !status.avoided_nodes.contains(node))
@@ -169,8 +174,16 @@ impl Situation<'_> {
             if status.reason != Some(Reason::Suspended) {
                 status.message += " It will be tried again.";
                 status.not_before = Some(rounded_up(self.now + self.requeue_delay(&status)));
+                status.estimated_start.clone_from(&status.not_before);
             }
-            return HpcJobStatus { nodes: None, allocation: Vec::new(), deadline: None, ..status };
+            return HpcJobStatus {
+                nodes: None,
+                allocation: Vec::new(),
+                walltime: None,
+                deadline: None,
+                max_deadline: None,
+                ..status
+            };
         }
         if budget == Some(Budget::Disruptions) {
             status.message +=

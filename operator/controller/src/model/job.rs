@@ -1,6 +1,6 @@
 //! HpcJobs.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Phase, quantity};
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
@@ -123,6 +123,25 @@ pub struct LiveJob<'a> {
     pub job: &'a Arc<Job>,
     pub spec: &'a Arc<HpcJobSpec>,
     pub status: &'a HpcJobStatus,
+}
+
+impl LiveJob<'_> {
+    pub fn deadline(self) -> Option<Timestamp> {
+        self.status.deadline.as_ref().map(|deadline| deadline.0)
+    }
+
+    /// The deadline that the spec asks for, if a running attempt was given another walltime.
+    pub fn wanted_deadline(self) -> Option<Timestamp> {
+        let status = self.status;
+        let goes_on = status.phase.is_active() && status.stopping_since.is_none();
+        let wanted = self.spec.walltime.filter(|&it| goes_on && Some(it) != status.walltime)?;
+        let start = match self.deadline().zip(status.walltime) {
+            Some((deadline, walltime)) => deadline - walltime.duration(),
+            // The status drops the fraction of a second, and a walltime is never cut short.
+            None => status.started_at.as_ref()?.0 + Duration::from_secs(1),
+        };
+        Some(start + wanted.duration())
+    }
 }
 
 impl Job {

@@ -1,6 +1,7 @@
 //! What one of Berth's own pods says about its part of a job.
 
 use berth_crds::{HpcJob, hpc_job::MAIN_CONTAINER, labels};
+use berth_scheduler::Resources;
 use k8s_openapi::{
     api::core::v1::{ContainerStatus, PodSpec, PodStatus},
     jiff::Timestamp,
@@ -10,8 +11,10 @@ use kube::{Resource, api::ObjectMeta};
 use super::{
     Key,
     end::{End, Exit, containers, main_exit, ran_out_of_memory},
+    policy::Scope,
+    usage::Counter,
 };
-use crate::gang::GANG_ANNOTATION;
+use crate::gang::{DEADLINE_ANNOTATION, GANG_ANNOTATION};
 
 /// The deadline that makes a kubelet stop a pod now. Unlike deletion, it keeps the pod's logs.
 pub const HALT_DEADLINE_SECONDS: i64 = 1;
@@ -26,6 +29,11 @@ pub struct Membership {
     pub has_finalizer: bool,
     pub halted: bool,
     pub knows_gang: bool,
+    /// The deadline that it has been told, in seconds since 1970.
+    pub deadline: Option<i64>,
+    /// What it counts as against the quotas that cover it.
+    pub charge: Resources,
+    pub scope: Scope,
     pub address: Option<String>,
     /// Its `main` container runs or has run.
     pub started: bool,
@@ -56,6 +64,8 @@ impl Membership {
         }
         let number = |name| label(name).and_then(|text| text.parse().ok()).unwrap_or(0);
         let uid = owner.map(|owner| &owner.uid).or(label(labels::JOB_UID));
+        let annotation = |name| meta.annotations.as_ref()?.get(name);
+        let charge = Counter::Quota.pod(spec, Some(status)).peak();
         let exit = main_exit(status);
         let obstacle = containers(status).find_map(obstacle);
         Some(Self {
@@ -65,10 +75,10 @@ impl Membership {
             owned: owner.is_some(),
             has_finalizer,
             halted: spec.active_deadline_seconds == Some(HALT_DEADLINE_SECONDS),
-            knows_gang: meta
-                .annotations
-                .as_ref()
-                .is_some_and(|it| it.contains_key(GANG_ANNOTATION)),
+            knows_gang: annotation(GANG_ANNOTATION).is_some(),
+            deadline: annotation(DEADLINE_ANNOTATION).and_then(|text| text.parse().ok()),
+            scope: Scope::of(spec, &charge),
+            charge,
             address: status.pod_ip.clone(),
             started: exit.is_some()
                 || containers(status).any(|it| it.name == MAIN_CONTAINER && runs(it)),

@@ -24,6 +24,8 @@ pub struct Pod {
     /// If it has a deadline, when the grace period after that ends.
     pub expired_by: Option<Timestamp>,
     pub grace: Duration,
+    /// A DaemonSet's or a static pod, which even an exclusive job shares its node with.
+    pub is_daemon: bool,
     /// Set if Berth made it.
     pub membership: Option<Box<Membership>>,
 }
@@ -38,13 +40,19 @@ impl View for Pod {
         let started = status.start_time.as_ref().or(metadata.creation_timestamp.as_ref())?.0;
         let lifetime =
             spec.active_deadline_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
+        let membership = Membership::of(&metadata, &spec, &status).map(Box::new);
+        let told = membership.as_ref().and_then(|it| Timestamp::from_second(it.deadline?).ok());
+        let deadline =
+            lifetime.and_then(|it| started.checked_add(it).ok()).into_iter().chain(told).min();
+        let mut owners = metadata.owner_references.iter().flatten();
         Some(Self {
             key: Key::by_name(&metadata),
-            membership: Membership::of(&metadata, &spec, &status).map(Box::new),
+            is_daemon: owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
+            membership,
             requests: Counter::Node.pod(&spec, Some(&status)).peak(),
             finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             deleted_by: metadata.deletion_timestamp.map(|time| time.0),
-            expired_by: lifetime.and_then(|lifetime| started.checked_add(lifetime + grace).ok()),
+            expired_by: deadline.and_then(|deadline| deadline.checked_add(grace).ok()),
             grace,
             node: spec.node_name.or(status.nominated_node_name),
             resource_version: metadata.resource_version?,

@@ -1,6 +1,6 @@
 //! A namespace's ResourceQuotas and LimitRanges.
 
-use berth_scheduler::{Quota, Resources};
+use berth_scheduler::{ResourceId, Resources};
 use k8s_openapi::api::core::v1::{self as core, PodSpec, ScopedResourceSelectorRequirement};
 
 use super::{View, resource};
@@ -8,8 +8,17 @@ use super::{View, resource};
 #[derive(Debug)]
 pub struct ResourceQuota {
     pub name: String,
-    pub amounts: Quota,
+    pub namespace: String,
+    pub limits: Vec<(ResourceId, u64)>,
+    pub used: Resources,
     scopes: Vec<ScopedResourceSelectorRequirement>,
+}
+
+/// The limits that a namespace wants every container to have.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits {
+    pub cpu: bool,
+    pub memory: bool,
 }
 
 /// What a quota's scopes ask of a pod.
@@ -45,13 +54,12 @@ impl View for ResourceQuota {
             spec.scope_selector.and_then(|it| it.match_expressions).into_iter().flatten();
         Some(Self {
             name: quota.metadata.name?,
-            amounts: Quota {
-                limits: hard
-                    .flat_map(|list| resource::named_amounts(list.as_ref()))
-                    .map(plain)
-                    .collect(),
-                used,
-            },
+            namespace: quota.metadata.namespace?,
+            limits: hard
+                .flat_map(|list| resource::named_amounts(list.as_ref()))
+                .map(plain)
+                .collect(),
+            used,
             scopes: named.chain(selected).collect(),
         })
     }
@@ -75,10 +83,10 @@ impl ResourceQuota {
         })
     }
 
-    /// Such a quota refuses a container that has no CPU limit.
-    pub fn needs_cpu_limit(&self) -> bool {
-        let limits_cpu = resource::id("limits.cpu");
-        self.amounts.limits.iter().any(|&(id, _)| id == limits_cpu)
+    /// A quota on a limit refuses a container that has none.
+    pub fn required_limits(&self) -> Limits {
+        let caps = |name| self.limits.iter().any(|&(id, _)| id == resource::id(name));
+        Limits { cpu: caps("limits.cpu"), memory: caps("limits.memory") }
     }
 }
 
@@ -94,8 +102,8 @@ impl Scope {
 
 #[derive(Debug)]
 pub struct LimitRange {
-    /// It would refuse a container with no CPU limit, or give it one that may be below its request.
-    pub needs_cpu_limit: bool,
+    /// It would refuse a container without these, or give it some that may be below its request.
+    pub required_limits: Limits,
     /// The most that it lets one container or pod have.
     pub maxima: Vec<Resources>,
 }
@@ -105,13 +113,16 @@ impl View for LimitRange {
 
     fn of(range: core::LimitRange) -> Option<Self> {
         let items = range.spec?.limits;
-        let mut lists = items
-            .iter()
-            .flat_map(|it| [&it.default, &it.max, &it.max_limit_request_ratio])
-            .flatten();
+        let lists = || {
+            items
+                .iter()
+                .flat_map(|it| [&it.default, &it.max, &it.max_limit_request_ratio])
+                .flatten()
+        };
+        let concerns = |name| lists().any(|list| list.contains_key(name));
         Some(Self {
             maxima: items.iter().map(|it| resource::amounts(it.max.as_ref())).collect(),
-            needs_cpu_limit: lists.any(|list| list.contains_key("cpu")),
+            required_limits: Limits { cpu: concerns("cpu"), memory: concerns("memory") },
         })
     }
 }

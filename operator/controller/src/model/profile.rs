@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use berth_crds::HpcJobSpec;
 use berth_scheduler::{Demand, Resources};
-use k8s_openapi::api::core::v1::{NodeSelector, PodSpec};
+use k8s_openapi::api::core::v1::{NodeSelector, Pod, PodSpec};
 
-use super::{pod::grace_seconds, policy::Scope, rules::PodRules, usage::Counter};
+use super::{
+    pod::grace_seconds,
+    policy::{Limits, Scope},
+    rules::PodRules,
+    usage::Counter,
+};
 use crate::gang::{AGENT_CONTAINER, Member, requirements};
 
 #[derive(Debug)]
@@ -30,13 +35,13 @@ pub struct Volumes {
 
 impl Profile {
     /// Scales up from `sample`, the pod of [`Member::sample`].
-    pub fn new(job: &HpcJobSpec, limit_cpu: bool, mut sample: PodSpec, volumes: Volumes) -> Self {
+    pub fn new(job: &HpcJobSpec, limits: Limits, mut sample: PodSpec, volumes: Volumes) -> Self {
         // The agent's init container is only ever as large as `main`, so it sets no floor.
         sample.init_containers.get_or_insert_default().retain(|init| init.name != AGENT_CONTAINER);
         let sample = &sample;
         let demand = |counter: Counter| {
             let count = |tasks, per_node| {
-                counter.requirements(Some(&requirements(job, tasks, per_node, limit_cpu)))
+                counter.requirements(Some(&requirements(job, tasks, per_node, limits)))
             };
             let usage = counter.pod(sample, None);
             if job.is_mpi() {
@@ -58,11 +63,16 @@ impl Profile {
             demand: demand(Counter::Node),
             scope: Scope::of(sample, &charge.of(1)),
             charge,
-            rules_key: format!("{} {:?} {rules:?}", job.queue, job.node_classes()).into(),
+            rules_key: format!("{} {:?} {rules:?}", job.queue, job.placement()).into(),
             rules,
             on_one_node: volumes.on_one_node,
             grace_seconds: grace_seconds(sample),
         }
+    }
+
+    /// A stand-in for when admission's answer is not to be had.
+    pub fn as_built(job: &HpcJobSpec, limits: Limits, sample: Pod) -> Self {
+        Self::new(job, limits, sample.spec.unwrap_or_default(), Volumes::default())
     }
 
     /// What one pod is expected to take of its node.

@@ -46,3 +46,9 @@ pub fn describe(id: ResourceId, amount: u64) -> String {
     let name = name(id);
     format!("{} {name}", quantity::quantity(&name, amount).0)
 }
+
+/// What a pod takes of a node's seats. An exclusive job takes them all, and any other pod one.
+pub fn seats(exclusive: bool) -> (ResourceId, u64) {
+    static SEATS: LazyLock<ResourceId> = LazyLock::new(|| id("seats on a node"));
+    (*SEATS, if exclusive { u32::MAX.into() } else { 1 })
+}

@@ -5,13 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use berth_scheduler::{NodeId, NodeSet};
+use berth_crds::{
+    HostList,
+    hostlist::{abridge, natural_order},
+    hpc_job::NodeShare,
+};
+use berth_scheduler::{NodeId, NodeSet, Share};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Candidate;
 use crate::{
-    hostlist::natural_order,
     index::Index,
     model::{node::Node, rules::Rule},
 };
@@ -27,6 +31,8 @@ pub struct Eligibility {
     /// How many nodes each rule was the first to rule out.
     pub ruled_out: BTreeMap<Rule, usize>,
     pub missing_classes: Vec<String>,
+    /// A host list of the names in its own lists that match no node.
+    pub missing_nodes: Option<String>,
 }
 
 impl NodeTable {
@@ -50,6 +56,30 @@ impl NodeTable {
         &self.nodes[id.0].name
     }
 
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+
+    pub fn names_of(&self, nodes: &NodeSet) -> impl Iterator<Item = &str> {
+        nodes.ones().map(|node| self.name(NodeId(node)))
+    }
+
+    pub fn allocation(&self, shares: &[Share]) -> Vec<NodeShare> {
+        shares
+            .iter()
+            .map(|it| NodeShare { node: self.name(it.node).into(), tasks: it.tasks })
+            .collect()
+    }
+
+    pub fn select(&self, wanted: impl Fn(&Node) -> bool) -> NodeSet {
+        self.nodes.values().positions(|node| wanted(node)).collect()
+    }
+
+    /// The nodes of a host list, and its names that match none.
+    pub fn named(&self, list: &HostList) -> (NodeSet, Vec<String>) {
+        list.names().map(|name| self.nodes.get_index_of(&name).ok_or(name)).partition_result()
+    }
+
     pub(super) fn eligibility(&self, candidate: &Candidate) -> &Eligibility {
         &self.eligibility[&candidate.profile.rules_key]
     }
@@ -66,7 +96,10 @@ impl NodeTable {
 
     fn check(&self, index: &Index, Candidate { job, profile, .. }: &Candidate) -> Eligibility {
         let of_queue = index.classes_of_queue(&job.spec.queue);
-        let of_job = job.spec.node_classes();
+        let placement = job.spec.placement();
+        let of_job = &placement.node_classes;
+        let [included, excluded] = [&placement.include, &placement.exclude]
+            .map(|list| list.as_ref().map(|list| self.named(list)));
         let mut suitable = NodeSet::with_capacity(self.nodes.len());
         let mut ruled_out = BTreeMap::new();
         for (id, node) in self.nodes.values().enumerate() {
@@ -74,8 +107,14 @@ impl NodeTable {
                 Some(Rule::QueueClasses)
             } else if !index.in_any_class(node, of_job) {
                 Some(Rule::JobClasses)
+            } else if included.as_ref().is_some_and(|(nodes, _)| !nodes.contains(id)) {
+                Some(Rule::Include)
+            } else if excluded.as_ref().is_some_and(|(nodes, _)| nodes.contains(id)) {
+                Some(Rule::Exclude)
             } else {
-                profile.rules.broken_by(node, &index.granted_tolerations(job.spec, node))
+                profile
+                    .rules
+                    .broken_by(node, &index.granted_tolerations(&job.spec.queue, of_job, node))
             };
             match broken {
                 Some(rule) => *ruled_out.entry(rule).or_default() += 1,
@@ -84,6 +123,15 @@ impl NodeTable {
         }
         let missing =
             of_queue.iter().chain(of_job).filter(|name| index.classes.named(name).is_none());
-        Eligibility { suitable, ruled_out, missing_classes: missing.unique().cloned().collect() }
+        let unknown = included.into_iter().chain(excluded).flat_map(|(_, unknown)| unknown);
+        let missing_nodes = Some(unknown.unique().collect_vec())
+            .filter(|it| !it.is_empty())
+            .map(|names| abridge(names.iter().map(String::as_str)));
+        Eligibility {
+            suitable,
+            ruled_out,
+            missing_classes: missing.unique().cloned().collect(),
+            missing_nodes,
+        }
     }
 }

@@ -3,132 +3,173 @@
 //! A message names no other job, which may be another tenant's, and no figure that changes with
 //! every pass, which would cost a write for every waiting job.
 
-use berth_crds::{Reason, Walltime};
-use berth_scheduler::{ResourceId, Wait};
+use berth_crds::Reason;
+use berth_scheduler::{Breach, QuotaId, ReservationId, ResourceId, Shape, Snapshot, Wait};
 use itertools::Itertools;
 
-use super::{Candidate, Eligibility, Room, Verdict};
+use super::{Candidate, NodeTable, Reserved, Waiting};
 use crate::model::{resource, rules::Rule};
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-pub fn missing_queue(queue: &str) -> Verdict {
-    let message = format!("There is no Queue named {queue}: see `kubectl get queues.berth.dev`.");
-    Verdict::Wait(Reason::QueueNotFound, message)
+/// The names behind a snapshot's numbers.
+pub struct Words<'a> {
+    pub snapshot: &'a Snapshot,
+    pub table: &'a NodeTable,
+    pub quotas: &'a [&'a str],
+    pub reserved: &'a Reserved<'a>,
 }
 
-pub fn walltime_over_limit(queue: &str, max: Walltime) -> Verdict {
-    let message = format!("Queue {queue} allows a walltime of {max} at most: lower spec.walltime.");
-    Verdict::Wait(Reason::QueueLimit, message)
-}
-
-pub fn slow_admission() -> Verdict {
-    Verdict::Wait(Reason::AdmissionPending, "Waiting for the API server to check its pods.".into())
-}
-
-pub(super) fn wait(
-    wait: &Wait,
-    candidate: &Candidate,
-    eligibility: &Eligibility,
-    room: &Room,
-) -> Verdict {
-    let suitable = count(eligibility.suitable.count_ones(..), "suitable node");
-    let (reason, message) = match wait {
-        Wait::TooFewNodes { needed } => {
-            let problem = format!(
-                "it needs {}, and the cluster has {suitable}",
-                count(*needed as usize, "node")
-            );
-            (Reason::Unschedulable, never(&problem, eligibility))
-        }
-        Wait::TooLarge { short } => {
-            let (tasks, each) = (candidate.job.spec.tasks, &candidate.profile.demand);
-            let amounts =
-                short.iter().map(|&id| resource::describe(id, each.of(1).get(id))).join(" and ");
-            let problem = format!(
-                "even when empty, its {suitable} cannot hold {} of {amounts}",
-                count(tasks as usize, "task")
-            );
-            let together = if candidate.profile.on_one_node {
-                " on one node, as its ReadWriteOnce volume requires"
-            } else {
-                ""
-            };
-            (Reason::Unschedulable, never(&(problem + together), eligibility))
-        }
-        Wait::NodesDown => (
-            Reason::NodesUnavailable,
-            "It fits only if nodes that are cordoned, not ready or under pressure return.".into(),
-        ),
-        &Wait::Quota { quota, resource, needed } => {
-            let (quota, amounts) = &room.quotas[quota.0];
-            let limit = amounts
-                .limits
-                .iter()
-                .filter(|(id, _)| *id == resource)
-                .map(|&(_, limit)| limit)
-                .min()
-                .unwrap_or(0);
-            let (name, needs, allows) = (
-                &quota.name,
-                resource::describe(resource, needed),
-                resource::describe(resource, limit),
-            );
-            let message = match needed > limit {
-                true => format!(
-                    "It cannot run: it needs {needs}, and ResourceQuota {name} allows {allows} in all."
-                ),
-                false => format!("Waiting for ResourceQuota {name} to have {needs} to spare."),
-            };
-            (Reason::Quota, message)
-        }
-        Wait::Squatters { short } => (
-            Reason::Resources,
+impl Words<'_> {
+    pub fn wait(&self, wait: &Wait, job: usize, candidate: &Candidate) -> Waiting {
+        let shape = &self.snapshot.shapes[self.snapshot.jobs[job].shape.0];
+        let suitable = count(shape.suitable.count_ones(..), "suitable node");
+        let usable = shape.suitable.ones().filter(|&node| self.snapshot.nodes[node].up).count();
+        let waiting_for = |short: &[ResourceId]| {
             format!(
-                "Waiting for {} on its {suitable}, held by pods that have no deadline or are stuck.",
-                names(short)
+                "Waiting for {} on its {}",
+                names(short, candidate),
+                count(usable, "suitable node")
+            )
+        };
+        let never = |problem| format!("It cannot run on this cluster: {problem}.");
+
+        let (reason, can_run, message) = match *wait {
+            Wait::TooFewNodes { needed } => {
+                let needed = count(needed as usize, "node");
+                (Reason::Unschedulable, false, never(format!("it needs {needed}, and the cluster has {suitable}")))
+            }
+            Wait::TooLarge { ref short } => {
+                let problem = format!("even when empty, its {suitable} cannot hold {}", size(short, candidate));
+                (Reason::Unschedulable, false, never(problem))
+            }
+            Wait::NodesDown => (
+                Reason::NodesUnavailable,
+                false,
+                "It fits only if nodes that are cordoned, not ready or under pressure return.".into(),
             ),
-        ),
-        Wait::Busy { short } => {
-            (Reason::Resources, format!("Waiting for {} on its {suitable}.", names(short)))
+            Wait::Quota { quota, resource, needed } => return self.quota(quota, resource, needed),
+            Wait::NoWindow(id) => (Reason::Reservation, false, self.no_window(id, shape)),
+            Wait::Reserved(id) => (Reason::Reservation, true, self.reserved(id, shape)),
+            Wait::Squatters { ref short } => {
+                let message = waiting_for(short) + ", held by pods that have no deadline or are stuck.";
+                (Reason::Resources, true, message)
+            }
+            Wait::Busy { ref short } => (Reason::Resources, true, waiting_for(short) + "."),
+            Wait::Yields => (
+                Reason::Priority,
+                true,
+                "It fits now, but would delay a job ahead of it. A shorter walltime may let it go first.".into(),
+            ),
+        };
+        Waiting {
+            can_run,
+            ..Waiting::new(reason, message + &self.ruled_out(shape, usable, candidate))
         }
-        Wait::Shielded => (
-            Reason::Priority,
-            "It fits now, but would delay an earlier job. A shorter walltime may let it go first."
-                .into(),
-        ),
-    };
-    Verdict::Wait(reason, message)
-}
-
-fn names(resources: &[ResourceId]) -> String {
-    resources.iter().map(|&id| resource::name(id)).sorted().join(" and ")
-}
-
-fn never(problem: &str, eligibility: &Eligibility) -> String {
-    let mut message = format!("It cannot run on this cluster: {problem}.");
-    if !eligibility.ruled_out.is_empty() {
-        let causes = eligibility
-            .ruled_out
-            .iter()
-            .map(|(&rule, &nodes)| format!("{} by {}", count(nodes, "node"), name(rule)));
-        message += &format!(" Ruled out: {}.", causes.format(", "));
     }
-    message.extend(
-        eligibility
-            .missing_classes
-            .iter()
-            .map(|class| format!(" There is no NodeClass named {class}.")),
-    );
-    message
+
+    /// A clause that follows "as".
+    pub fn breach(&self, breach: &Breach) -> String {
+        match *breach {
+            Breach::Late => "work ahead of it ran late".into(),
+            Breach::NodeLost => "one of its nodes is down, is gone or no longer suits it".into(),
+            Breach::NodeTaken(node) => {
+                format!(
+                    "node {} is held by a stuck pod or another scheduler's",
+                    self.table.name(node)
+                )
+            }
+            Breach::Reserved(id) => {
+                format!("Reservation {} was made or changed", self.reserved[id].name())
+            }
+            Breach::Quota => "its ResourceQuota had no room then".into(),
+        }
+    }
+
+    fn quota(&self, quota: QuotaId, resource: ResourceId, needed: u64) -> Waiting {
+        let limits = self.snapshot.quotas[quota.0].limits.iter().filter(|(id, _)| *id == resource);
+        let limit = limits.map(|&(_, limit)| limit).min().unwrap_or(0);
+        let (name, can_run) = (self.quotas[quota.0], needed <= limit);
+        let [needs, allows] = [needed, limit].map(|amount| resource::describe(resource, amount));
+        let message = match can_run {
+            true => format!("Waiting for ResourceQuota {name} to have {needs} to spare."),
+            false => format!(
+                "It cannot run: it needs {needs}, and ResourceQuota {name} allows {allows} in all."
+            ),
+        };
+        Waiting { can_run, ..Waiting::new(Reason::Quota, message) }
+    }
+
+    fn no_window(&self, id: ReservationId, shape: &Shape) -> String {
+        let place =
+            if shape.reservation == Some(id) { "within a window" } else { "between the windows" };
+        let name = self.reserved[id].name();
+        format!(
+            "It cannot run: its walltime and grace period do not fit {place} of Reservation {name}. Set a shorter spec.walltime."
+        )
+    }
+
+    fn reserved(&self, id: ReservationId, shape: &Shape) -> String {
+        let name = self.reserved[id].name();
+        if shape.reservation == Some(id) {
+            format!("Waiting for a window of Reservation {name} to open.")
+        } else {
+            format!(
+                "Waiting for nodes that Reservation {name} sets aside. A walltime that ends before its window may let the job go first."
+            )
+        }
+    }
+
+    /// How many nodes each rule was the first to rule out, and the names that lead nowhere.
+    fn ruled_out(&self, shape: &Shape, usable: usize, candidate: &Candidate) -> String {
+        let eligibility = self.table.eligibility(candidate);
+        let [allowed, suitable] =
+            [&eligibility.suitable, &shape.suitable].map(|it| it.count_ones(..));
+        let by_rule = eligibility.ruled_out.iter().map(|(&rule, &nodes)| (nodes, name(rule)));
+        let others = [
+            (allowed - suitable, "placement.reservation"),
+            (suitable - usable, "being cordoned or down"),
+        ];
+        let causes = by_rule.chain(others).filter(|&(nodes, _)| nodes > 0);
+        let causes =
+            causes.map(|(nodes, rule)| format!("{} by {rule}", count(nodes, "node"))).join(", ");
+
+        let mut text = if causes.is_empty() { causes } else { format!(" Ruled out: {causes}.") };
+        for class in &eligibility.missing_classes {
+            text += &format!(" There is no NodeClass named {class}.");
+        }
+        text.extend(
+            eligibility.missing_nodes.iter().map(|names| format!(" No node is named {names}.")),
+        );
+        text
+    }
+}
+
+fn names(resources: &[ResourceId], candidate: &Candidate) -> String {
+    let name = |&id: &ResourceId| match candidate.job.spec.placement().exclusive {
+        _ if id != resource::seats(false).0 => resource::name(id),
+        true => "whole nodes".into(),
+        false => "room that no exclusive job holds".into(),
+    };
+    resources.iter().map(name).sorted().join(" and ")
+}
+
+fn size(short: &[ResourceId], Candidate { job, profile, .. }: &Candidate) -> String {
+    let each = profile.demand.of(1);
+    let amounts = short.iter().map(|&id| resource::describe(id, each.get(id))).join(" and ");
+    let together =
+        if profile.on_one_node { " on one node, as its ReadWriteOnce volume requires" } else { "" };
+    format!("{} of {amounts}{together}", count(job.spec.tasks as usize, "task"))
 }
 
 fn name(rule: Rule) -> &'static str {
     match rule {
         Rule::QueueClasses => "the queue's nodeClasses",
         Rule::JobClasses => "placement.nodeClasses",
+        Rule::Include => "placement.include",
+        Rule::Exclude => "placement.exclude",
         Rule::NodeSelector => "nodeSelector",
         Rule::NodeAffinity => "node affinity",
         Rule::Volume => "a volume's node affinity",

@@ -1,14 +1,14 @@
 //! What is taken of each node and quota: by pods, and by gangs whose pods do not exist yet.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use berth_crds::{HpcJobStatus, Phase};
-use berth_scheduler::{self as planner, Hold, Quota, QuotaId, Resources, Time};
+use berth_crds::Phase;
+use berth_scheduler::{self as planner, Hold, NodeId, Quota, QuotaId, Resources, Time};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Candidate, Inputs, NodeTable};
+use super::{Candidate, Experience, Inputs, NodeTable, Verdict, extension::Wish, time};
 use crate::{
     gang::{self, Blueprint, Member},
     lifecycle::{Attempt, STOP_MARGIN},
@@ -16,26 +16,56 @@ use crate::{
         Key,
         job::{Job, LiveJob},
         pod::Pod,
-        policy::ResourceQuota,
-        profile::{Profile, Volumes},
+        policy::{ResourceQuota, Scope},
+        profile::Profile,
         resource,
     },
 };
 
+/// How long promises wait for a pod that is overdue. After that it is stuck, and nothing should
+/// idle in wait for it.
+const OVERRUN: Duration = Duration::from_mins(1);
+
 pub struct Room<'a> {
     table: &'a NodeTable,
+    experience: &'a Experience,
     inputs: Inputs<'a>,
     pub nodes: Vec<planner::Node>,
-    /// The quotas of the waiting jobs' namespaces, in the order of their ids.
-    pub quotas: IndexMap<&'a Key, (&'a ResourceQuota, Quota)>,
-    /// When a pod that should have ended is next given up on.
+    /// The quotas of the waiting jobs' namespaces in the order of their ids, with Berth's pods.
+    quotas: IndexMap<&'a Key, (&'a ResourceQuota, Vec<Hold>)>,
+    tenants: HashMap<&'a Key, Tenant<'a>>,
+    /// When a pod next becomes overdue, or stuck.
     pub next_overdue: Option<Timestamp>,
+}
+
+/// A job that holds nodes.
+pub struct Tenant<'a> {
+    pub job: LiveJob<'a>,
+    /// When its pods get, or got, SIGTERM: for its walltime, and for any other end.
+    ends: [Option<Timestamp>; 2],
+    expected: Time,
+    /// The last end of its holds.
+    pub until: Time,
+    pub held: Vec<(NodeId, Resources)>,
+    pub charged: Vec<(QuotaId, Resources)>,
+    /// Whether to fill `held` and `charged`, which few passes need.
+    is_itemized: bool,
+}
+
+/// One pod's use of a node and of quotas.
+struct Stay<'p> {
+    node: &'p str,
+    requests: Resources,
+    charge: Option<(&'p Resources, &'p Scope)>,
+    until: Time,
 }
 
 impl<'a> Room<'a> {
     pub(super) fn new(
         table: &'a NodeTable,
         candidates: &[Candidate<'a>],
+        extending: &[Wish<'a>],
+        experience: &'a Experience,
         inputs: Inputs<'a>,
     ) -> Self {
         let index = inputs.index;
@@ -43,89 +73,158 @@ impl<'a> Room<'a> {
         let wanted = profiles
             .flat_map(|profile| profile.demand.of(1).iter().collect_vec())
             .map(|(id, _)| id);
-        let ports: Resources =
-            wanted.unique().filter(|&id| resource::is_port(id)).map(|id| (id, 1)).collect();
+        let ports = wanted.unique().filter(|&id| resource::is_port(id)).map(|id| (id, 1));
+        let unlisted: Resources = ports.chain([resource::seats(true)]).collect();
         let nodes = table.names().filter_map(|name| index.nodes.named(name)).map(|node| {
             let mut capacity = node.allocatable.clone();
-            capacity += &ports;
+            capacity += &unlisted;
             planner::Node { capacity, up: node.up, holds: Vec::new() }
         });
         let namespaces = candidates.iter().map(|it| &it.job.job.key.namespace).unique();
         let quotas = namespaces.flat_map(|namespace| index.quotas.in_namespace(namespace));
-        let quotas = quotas.map(|(key, quota)| (key, (&**quota, quota.amounts.clone()))).collect();
+        let quotas = quotas.map(|(key, quota)| (key, (&**quota, Vec::new()))).collect();
+        let (nodes, tenants) = (nodes.collect(), HashMap::new());
+        let mut room =
+            Self { table, experience, inputs, nodes, quotas, tenants, next_overdue: None };
 
-        let mut room = Self { table, inputs, nodes: nodes.collect(), quotas, next_overdue: None };
-        index.pods.values().for_each(|pod| room.hold_for_pod(pod));
         // A job can be deleted while its pods are on their way.
         let is_live = |job: &Arc<Job>| index.jobs.get(&job.key).and_then(Job::live).is_some();
         let deleted = inputs.launching.iter().copied().filter(|job| !is_live(job));
-        index
-            .jobs
-            .values()
-            .chain(deleted)
-            .filter_map(Job::live)
-            .for_each(|job| room.hold_for_missing_pods(job));
+        let has_reservations = index.reservations.values().any(|it| !it.is_settled());
+        for job in index.jobs.values().chain(deleted).filter_map(Job::live) {
+            let is_extending = || extending.iter().any(|wish| wish.job.job.key == job.job.key);
+            if let Some(tenant) = room.tenancy(job) {
+                let is_itemized = has_reservations || is_extending();
+                room.tenants.insert(&job.job.key, Tenant { is_itemized, ..tenant });
+                room.hold_for_missing_pods(job);
+            }
+        }
+        index.pods.values().for_each(|pod| room.hold_for_pod(pod));
         room
     }
 
-    pub fn quotas_over(&self, namespace: &str, profile: &Profile) -> Vec<QuotaId> {
-        let covering = self
-            .inputs
-            .index
-            .quotas
-            .in_namespace(namespace)
-            .filter(|(_, it)| it.covers(&profile.scope));
+    pub fn tenant(&self, job: &Key) -> &Tenant<'a> {
+        &self.tenants[job]
+    }
+
+    pub fn tenants(&self) -> impl Iterator<Item = &Tenant<'a>> {
+        self.tenants.values()
+    }
+
+    pub fn quotas_over(&self, namespace: &str, scope: &Scope) -> Vec<QuotaId> {
+        if self.quotas.is_empty() {
+            return Vec::new();
+        }
+        let all = self.inputs.index.quotas.in_namespace(namespace);
+        let covering = all.filter(|(_, quota)| quota.covers(scope));
         covering.filter_map(|(key, _)| self.quotas.get_index_of(key)).map(QuotaId).collect()
     }
 
-    fn hold_for_pod(&mut self, pod: &Pod) {
-        let Some((node, requests)) = pod.holding() else { return };
-        let job = pod.membership.as_ref().and_then(|it| self.inputs.index.jobs.get(&it.job));
-        let status =
-            job.and_then(|job| job.status.as_ref()).filter(|status| status.phase.is_active());
-        let until = match (pod.deleted_by, status) {
-            (Some(end), _) => self.ending_at(end),
-            (None, Some(status)) => {
-                end_of_work(status).map_or(Time::EVENTUALLY, |end| self.ending_at(end + pod.grace))
-            }
-            (None, None) => pod.expired_by.map_or(Time::NEVER, |end| self.ending_at(end)),
+    /// The snapshot's nodes and quotas, and the quotas' names.
+    pub fn into_parts(self) -> (Vec<planner::Node>, Vec<Quota>, Vec<&'a str>) {
+        let quota = |(quota, mut holds): (&'a ResourceQuota, Vec<Hold>)| {
+            let existing = self.inputs.index.charged_to(quota);
+            // What Berth's own pods do not account for is there to stay.
+            let resources = quota.used.saturating_sub(&existing);
+            holds.push(Hold { resources, until: Time::NEVER, expected: Time::NEVER });
+            (Quota { limits: quota.limits.clone(), holds }, quota.name.as_str())
         };
-        self.hold(node, requests.clone(), until);
+        let (quotas, names) = self.quotas.into_values().map(quota).unzip();
+        (self.nodes, quotas, names)
     }
 
-    /// A pod that is long overdue is stuck, and nothing should idle in wait for it.
-    fn ending_at(&mut self, end: Timestamp) -> Time {
-        let overdue = end.checked_add(STOP_MARGIN).unwrap_or(end);
-        if overdue <= self.inputs.now {
-            return Time::NEVER;
-        }
-        self.next_overdue = Some(self.next_overdue.map_or(overdue, |next| next.min(overdue)));
-        Time(end.as_second())
-    }
-
-    fn hold_for_missing_pods(&mut self, job: LiveJob) {
-        let Inputs { index, now, .. } = self.inputs;
-        let (members, profile, deadline): (Vec<Member>, _, _) = match job.status.phase {
-            Phase::Pending => {
-                let Some(claim) = self.inputs.claim(&job.job.key) else { return };
-                let deadline = claim.walltime.map(|walltime| now + walltime.duration());
-                (gang::members(job.spec, &claim.allocation), claim.profile.clone(), deadline)
+    fn tenancy(&self, job: LiveJob<'a>) -> Option<Tenant<'a>> {
+        let (now, status) = (self.inputs.now, job.status);
+        let (started, walltime, deadline) = match self.inputs.verdict(&job.job.key) {
+            Some(Verdict::Start(claim)) => {
+                (now, claim.walltime, claim.walltime.map(|it| now + it.duration()))
             }
-            Phase::Starting if job.status.stopping_since.is_none() => {
-                let missing = Attempt::new(job, index).missing().copied().collect_vec();
+            _ if !status.phase.is_active() => return None,
+            verdict => {
+                let granted =
+                    job.wanted_deadline().filter(|_| matches!(verdict, Some(Verdict::Extend)));
+                (
+                    status.started_at.as_ref().map_or(now, |at| at.0),
+                    status.walltime,
+                    granted.or(job.deadline()),
+                )
+            }
+        };
+        Some(Tenant {
+            job,
+            ends: [deadline, status.stopping_since.as_ref().map(|since| since.0)],
+            expected: self.experience.expected_end(job, walltime, started, now),
+            until: time(now),
+            held: Vec::new(),
+            charged: Vec::new(),
+            is_itemized: false,
+        })
+    }
+
+    fn hold_for_pod(&mut self, pod: &'a Pod) {
+        let Some((node, requests)) = pod.holding() else { return };
+        let member = pod.membership.as_deref();
+        // A pod of an earlier attempt is not covered by this one's walltime.
+        let tenant = member.and_then(|member| {
+            self.tenants.get(&member.job).filter(|it| {
+                it.job.status.attempts == member.attempt && it.job.status.phase.is_active()
+            })
+        });
+        let (job, exclusive) =
+            (tenant.map(|it| it.job), tenant.is_some_and(|it| it.job.spec.placement().exclusive));
+        let until = match tenant {
+            Some(Tenant { ends, .. }) => {
+                let [deadline, stop] = ends.map(|end| end.map(|end| end + pod.grace));
+                self.first_end([deadline, stop, pod.deleted_by]).unwrap_or(Time::EVENTUALLY)
+            }
+            None => self.first_end([pod.expired_by, pod.deleted_by]).unwrap_or(Time::NEVER),
+        };
+        let mut requests = requests.clone();
+        requests.extend((!pod.is_daemon).then(|| resource::seats(exclusive)));
+        let charge = member.map(|member| (&member.charge, &member.scope));
+        self.hold(job, &pod.key.namespace, Stay { node, requests, charge, until });
+    }
+
+    /// When a pod will be gone, given the times at which it will be killed. `None` if there are none.
+    fn first_end<const N: usize>(&mut self, kills: [Option<Timestamp>; N]) -> Option<Time> {
+        let after =
+            |delay| kills.iter().flatten().map(move |at| at.checked_add(delay).unwrap_or(*at));
+        let stuck = after(STOP_MARGIN + OVERRUN).max()?;
+        let ends = after(STOP_MARGIN).chain([stuck]);
+        let Some(end) = ends.filter(|&end| self.inputs.now < end).min() else {
+            return Some(Time::NEVER);
+        };
+        self.next_overdue = Some(self.next_overdue.map_or(end, |next| next.min(end)));
+        // A claim's deadline is rounded up when it is recorded.
+        Some(time(end).plus((end.subsec_nanosecond() > 0).into()))
+    }
+
+    fn hold_for_missing_pods(&mut self, job: LiveJob<'a>) {
+        let (members, profile): (Vec<Member>, _) = match self.inputs.claim(&job.job.key) {
+            Some(claim) => (gang::members(job.spec, &claim.allocation), claim.profile.clone()),
+            None if job.status.phase == Phase::Starting && job.status.stopping_since.is_none() => {
+                let missing = Attempt::new(job, self.inputs.index).missing().copied().collect_vec();
                 if missing.is_empty() {
                     return;
                 }
-                (missing, self.profile(job), end_of_work(job.status))
+                (missing, self.profile(job))
             }
-            _ => return,
+            None => return,
         };
-        let until = deadline
-            .map_or(Time::EVENTUALLY, |at| Time(at.as_second()).plus(profile.grace_seconds));
-        let quotas = self.quotas_over(&job.job.key.namespace, &profile);
+        let grace = Duration::from_secs(profile.grace_seconds.into());
+        let kills = self.tenant(&job.job.key).ends.map(|end| end.map(|end| end + grace));
+        let until = self.first_end(kills).unwrap_or(Time::EVENTUALLY);
+        let seats = resource::seats(job.spec.placement().exclusive);
         for member in &members {
-            self.hold(member.node, profile.requests(member), until);
-            quotas.iter().for_each(|quota| self.quotas[quota.0].1.used += &profile.charge(member));
+            let (mut requests, charge) = (profile.requests(member), profile.charge(member));
+            requests.extend([seats]);
+            let stay = Stay {
+                node: member.node,
+                requests,
+                charge: Some((&charge, &profile.scope)),
+                until,
+            };
+            self.hold(Some(job), &job.job.key.namespace, stay);
         }
     }
 
@@ -133,26 +232,33 @@ impl<'a> Room<'a> {
     fn profile(&self, job: LiveJob) -> Arc<Profile> {
         let Inputs { index, memories, settings, now, .. } = self.inputs;
         memories.get(&job.job.key).and_then(|memory| memory.profile.clone()).unwrap_or_else(|| {
-            let limit_cpu = index.needs_cpu_limit(&job.job.key.namespace);
-            let sample =
-                Blueprint::new(job, limit_cpu, settings).sample(end_of_work(job.status), now);
-            Arc::new(Profile::new(
-                job.spec,
-                limit_cpu,
-                sample.spec.unwrap_or_default(),
-                Volumes::default(),
-            ))
+            let limits = index.required_limits(&job.job.key.namespace);
+            let sample = Blueprint::new(job, limits, settings).sample(job.status.walltime, now);
+            Arc::new(Profile::as_built(job.spec, limits, sample))
         })
     }
 
-    fn hold(&mut self, node: &str, resources: Resources, until: Time) {
-        if let Some(id) = self.table.id(node) {
-            self.nodes[id.0].holds.push(Hold { resources, until });
+    fn hold(&mut self, job: Option<LiveJob>, namespace: &str, stay: Stay) {
+        let Stay { node, requests, charge, until } = stay;
+        let quotas =
+            charge.map(|(_, scope)| self.quotas_over(namespace, scope)).unwrap_or_default();
+        let charged = quotas.into_iter().filter_map(|quota| Some((quota, charge?.0.clone())));
+        let held = self.table.id(node).map(|node| (node, requests));
+
+        let mut expected = until;
+        if let Some(tenant) = job.and_then(|job| self.tenants.get_mut(&job.job.key)) {
+            tenant.until = tenant.until.max(until);
+            expected = if until == Time::NEVER { until } else { until.min(tenant.expected) };
+            if tenant.is_itemized {
+                tenant.held.extend(held.clone());
+                tenant.charged.extend(charged.clone());
+            }
+        }
+        for (quota, resources) in charged {
+            self.quotas[quota.0].1.push(Hold { resources, until, expected });
+        }
+        if let Some((node, resources)) = held {
+            self.nodes[node.0].holds.push(Hold { resources, until, expected });
         }
     }
-}
-
-/// When an attempt's pods get, or got, SIGTERM.
-fn end_of_work(status: &HpcJobStatus) -> Option<Timestamp> {
-    status.stopping_since.as_ref().or(status.deadline.as_ref()).map(|time| time.0)
 }

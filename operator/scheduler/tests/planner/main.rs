@@ -1,6 +1,12 @@
 mod audit;
 mod backfill;
+mod extensions;
+mod forecasts;
+mod order;
 mod placement;
+mod promises;
 mod properties;
+mod random;
+mod reservations;
 mod scenario;
 mod waiting;

@@ -1,5 +1,7 @@
 //! Builders that keep a planner test to a few lines.
 
+use std::ops::Range;
+
 use berth_scheduler::*;
 
 pub const CPU: ResourceId = ResourceId(0);
@@ -10,17 +12,51 @@ pub fn amounts<const N: usize>(amounts: [(ResourceId, u64); N]) -> Resources {
     amounts.into_iter().collect()
 }
 
-/// A cluster at time 0, with a node for each number of cores.
+pub fn hold(resources: Resources, until: Time) -> Hold {
+    Hold { resources, until, expected: until }
+}
+
+/// A job with no walltime, submitted at time 0, that is never owed a promise.
+pub fn plain_job(shape: usize) -> Job {
+    Job {
+        shape: ShapeId(shape),
+        runtime: Span::ENDLESS,
+        guess: History::default().guess(
+            &(),
+            Request { cores: 1, walltime: Span::ENDLESS },
+            Time(0),
+        ),
+        submitted: Time(0),
+        priority: Priority::default(),
+        reserve_after: None,
+        promise: None,
+        avoid: Vec::new(),
+    }
+}
+
+/// A cluster at time 0 that goes by arrival, with a node for each number of cores.
 pub fn cluster<const N: usize>(cores: [u64; N]) -> Scenario {
     let node = |cores| Node { capacity: amounts([(CPU, cores)]), up: true, holds: Vec::new() };
-    let nodes = cores.map(node).into();
-    Scenario(Snapshot { now: Time(0), nodes, quotas: vec![], shapes: vec![], jobs: vec![] })
+    Scenario(Snapshot {
+        order: Order::Arrival,
+        nodes: cores.map(node).into(),
+        ..Snapshot::default()
+    })
 }
 
 /// The methods after `job` describe the job added last.
+#[derive(Clone)]
 pub struct Scenario(pub Snapshot);
 
+/// What happens to a job now, promises aside.
+pub type Outcome = Result<Vec<Share>, Wait>;
+
 impl Scenario {
+    pub fn at(mut self, now: i64) -> Self {
+        self.0.now = Time(now);
+        self
+    }
+
     pub fn node_has(mut self, node: usize, resource: ResourceId, amount: u64) -> Self {
         self.0.nodes[node].capacity.extend([(resource, amount)]);
         self
@@ -32,34 +68,71 @@ impl Scenario {
     }
 
     pub fn busy(mut self, node: usize, cores: u64, until: Time) -> Self {
-        self.0.nodes[node].holds.push(Hold { resources: amounts([(CPU, cores)]), until });
+        self.0.nodes[node].holds.push(hold(amounts([(CPU, cores)]), until));
         self
     }
 
     pub fn quota(mut self, cores: u64) -> Self {
-        self.0.quotas.push(Quota { limits: vec![(CPU, cores)], used: Resources::default() });
+        self.0.quotas.push(Quota { limits: vec![(CPU, cores)], holds: Vec::new() });
         self
+    }
+
+    pub fn reserve(
+        mut self,
+        nodes: &[usize],
+        windows: impl IntoIterator<Item = (i64, i64)>,
+    ) -> Self {
+        self.0.reservations.push(Reservation {
+            nodes: nodes.iter().copied().collect(),
+            windows: windows.into_iter().map(|(start, end)| Time(start)..Time(end)).collect(),
+            known_until: Time::NEVER,
+        });
+        self
+    }
+
+    /// A running job asks to keep its cores on a node for longer.
+    pub fn extending(self, node: usize, cores: u64, during: Range<i64>) -> Self {
+        let mut this = self.busy(node, cores, Time(during.start));
+        this.0.extensions.push(Extension {
+            held: vec![(NodeId(node), amounts([(CPU, cores)]))],
+            charged: Vec::new(),
+            reservation: None,
+            during: Time(during.start)..Time(during.end),
+        });
+        this
     }
 
     /// Queues a job of one-core tasks with no walltime.
     pub fn job(mut self, tasks: u32) -> Self {
         let demand = Demand { per_task: amounts([(CPU, 1)]), ..Demand::default() };
-        self.0.jobs.push(Job { shape: ShapeId(self.0.shapes.len()), avoid: vec![] });
+        self.0.jobs.push(plain_job(self.0.shapes.len()));
         self.0.shapes.push(Shape {
             tasks,
             tasks_per_node: None,
             max_per_node: u32::MAX,
             charge: demand.clone(),
             demand,
-            runtime: None,
             suitable: (0..self.0.nodes.len()).collect(),
+            reservation: None,
             quotas: vec![],
         });
         self
     }
 
+    /// Queues that many more like the last.
+    pub fn repeated(mut self, more: usize) -> Self {
+        let last = self.0.jobs.last().unwrap().clone();
+        self.0.jobs.extend(std::iter::repeat_n(last, more));
+        self
+    }
+
     pub fn with(mut self, change: impl FnOnce(&mut Shape)) -> Self {
         change(self.0.shapes.last_mut().unwrap());
+        self
+    }
+
+    pub fn and(mut self, change: impl FnOnce(&mut Job)) -> Self {
+        change(self.0.jobs.last_mut().unwrap());
         self
     }
 
@@ -71,17 +144,37 @@ impl Scenario {
         self.with(|shape| shape.tasks_per_node = Some(tasks))
     }
 
-    pub fn lasting(self, seconds: u32) -> Self {
-        self.with(|shape| shape.runtime = Some(seconds))
+    pub fn pinned_to(self, node: usize) -> Self {
+        self.with(|shape| shape.suitable = [node].into_iter().collect())
     }
 
     pub fn under_quota(self) -> Self {
         self.with(|shape| shape.quotas = vec![QuotaId(0)])
     }
 
-    pub fn avoiding(mut self, node: usize) -> Self {
-        self.0.jobs.last_mut().unwrap().avoid.push(NodeId(node));
-        self
+    pub fn within(self, reservation: usize) -> Self {
+        self.with(|shape| shape.reservation = Some(ReservationId(reservation)))
+    }
+
+    pub fn lasting(self, seconds: u32) -> Self {
+        let request = Request { cores: 1, walltime: Span::of(seconds) };
+        self.and(|job| {
+            (job.runtime, job.guess) =
+                (request.walltime, History::default().guess(&(), request, Time(0)))
+        })
+    }
+
+    pub fn avoiding(self, node: usize) -> Self {
+        self.and(|job| job.avoid.push(NodeId(node)))
+    }
+
+    /// It is owed a promise now.
+    pub fn due(self) -> Self {
+        self.and(|job| job.reserve_after = Some(0))
+    }
+
+    pub fn promised<const N: usize>(self, start: i64, on: [(usize, u32); N]) -> Self {
+        self.and(|job| job.promise = Some(booking(start, on)))
     }
 
     /// Plans, and has the checker confirm the plan.
@@ -94,13 +187,37 @@ impl Scenario {
     pub fn decisions(&self) -> Vec<Decision> {
         self.plan().decisions
     }
+
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        let plan = self.plan();
+        let mut explainer = Explainer::new(&self.0, &plan);
+        let outcome = |(job, decision)| match decision {
+            Decision::Start(shares) => Ok(shares),
+            _ => Err(explainer.why(job).clone()),
+        };
+        plan.decisions.into_iter().enumerate().map(outcome).collect()
+    }
 }
 
-/// A start on these nodes, with these tasks on each.
-pub fn start<const N: usize>(shares: [(usize, u32); N]) -> Decision {
-    Decision::Start(shares.map(|(node, tasks)| Share { node: NodeId(node), tasks }).into())
+/// These nodes, with these tasks on each.
+pub fn shares<const N: usize>(on: [(usize, u32); N]) -> Vec<Share> {
+    on.map(|(node, tasks)| Share { node: NodeId(node), tasks }).into()
 }
 
-pub fn waits_for(resource: ResourceId) -> Decision {
-    Decision::Wait(Wait::Busy { short: vec![resource] })
+pub fn booking<const N: usize>(start: i64, on: [(usize, u32); N]) -> Booking {
+    Booking { start: Time(start), shares: shares(on) }
 }
+
+pub fn promise<const N: usize>(start: i64, on: [(usize, u32); N]) -> Decision {
+    Decision::Promise(booking(start, on))
+}
+
+pub fn start<const N: usize>(on: [(usize, u32); N]) -> Outcome {
+    Ok(shares(on))
+}
+
+pub fn waits_for(resource: ResourceId) -> Outcome {
+    Err(Wait::Busy { short: vec![resource] })
+}
+
+pub const YIELDS: Outcome = Err(Wait::Yields);

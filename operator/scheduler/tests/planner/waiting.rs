@@ -6,10 +6,10 @@ use crate::scenario::*;
 
 #[track_caller]
 fn assert_blocks_nobody(stuck: Scenario, why: Wait) {
-    let plan = stuck.job(1).plan();
-    assert_eq!(plan.decisions[0], Decision::Wait(why));
-    assert!(matches!(plan.decisions[1], Decision::Start(_)));
-    assert_eq!(plan.shield, None);
+    let scenario = stuck.due().job(1);
+    let (plan, outcomes) = (scenario.plan(), scenario.outcomes());
+    assert_eq!((&outcomes[0], outcomes[1].is_ok()), (&Err(why), true));
+    assert!(matches!(plan.decisions[0], Decision::Wait(_)) && plan.shields.is_empty());
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_job_over_its_quota_even_where_nodes_are_busy_too() {
 
 #[test]
 fn starts_in_one_pass_use_up_a_quota() {
-    let decisions = cluster([8]).quota(3).job(2).under_quota().job(2).under_quota().decisions();
+    let outcomes = cluster([8]).quota(3).job(2).under_quota().job(2).under_quota().outcomes();
     let over = Wait::Quota { quota: QuotaId(0), resource: CPU, needed: 2 };
-    assert_eq!(decisions, [start([(0, 2)]), Decision::Wait(over)]);
+    assert_eq!(outcomes, [start([(0, 2)]), Err(over)]);
 }

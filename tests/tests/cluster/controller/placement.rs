@@ -5,7 +5,7 @@ use berth_crds::Reason;
 use berth_lab::SimulatedNode;
 
 use super::Site;
-use crate::jobs::{assert_mentions, nodes};
+use crate::jobs::{assert_mentions, main_container, nodes};
 
 #[tokio::test]
 async fn of_two_whole_cluster_jobs_one_has_every_pod_and_the_other_none() -> Result<()> {
@@ -168,7 +168,7 @@ async fn a_job_that_can_never_run_says_so_and_holds_nothing() -> Result<()> {
 async fn only_short_jobs_pass_a_blocked_one() -> Result<()> {
     let site = Site::new(1).await?;
     let first = site.run("first", "walltime: 1h").await?;
-    site.held("wide", "tasks: 4", Reason::Resources).await?;
+    site.held("wide", "tasks: 4, walltime: 10m", Reason::Resources).await?;
     site.held("long", "walltime: 2h", Reason::Priority).await?;
     let short = site.run("short", "walltime: 10m").await?;
 
@@ -176,4 +176,29 @@ async fn only_short_jobs_pass_a_blocked_one() -> Result<()> {
     site.nodes.finish(&short[0], 0).await?;
     site.running("wide", 1).await?;
     site.waits("long", Reason::Resources).await.map(drop)
+}
+
+#[tokio::test]
+async fn host_lists_pin_a_job_and_an_exclusive_one_shares_only_with_daemons() -> Result<()> {
+    let site = Site::new(3).await?;
+    let daemon = "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: logs, uid: a}]}, \
+                  spec: {nodeName: n2, containers: [{name: app, image: app}]}";
+    site.apply("v1", "Pod", "daemon", daemon).await?;
+    site.foreign_pod("service", "n1", "").await?;
+    let alone = site
+        .run("alone", "resources: {memory: 1Gi}, placement: {exclusive: true, exclude: n3}")
+        .await?;
+    assert_eq!(nodes(&alone), ["n2"]);
+    assert_eq!(main_container(&alone[0]).resources.as_ref().unwrap().limits, None);
+
+    let message =
+        site.held("pinned", "placement: {include: 'n[2,7-8]'}", Reason::Resources).await?;
+    assert_eq!(
+        message,
+        "Waiting for room that no exclusive job holds on its 1 suitable node. \
+         Ruled out: 2 nodes by placement.include. No node is named n[7-8]."
+    );
+    site.nodes.finish(&alone[0], 0).await?;
+    assert_eq!(nodes(&site.running("pinned", 1).await?), ["n2"]);
+    Ok(())
 }

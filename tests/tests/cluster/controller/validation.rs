@@ -28,6 +28,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("resources: {memory: 4000}", "spec.resources", "counts bytes"),
     ("resources: {gpu: 1}", "spec.resources", "nvidia.com/gpu"),
     ("resourcesPerNode: {rdma/hca: '0.5'}", "spec.resourcesPerNode", "whole number"),
+    ("placement: {include: 'n[1-'}", "spec.placement.include", "such as n[01-16,20],login"),
     ("command: [a], script: b", "spec.script", "not both"),
     ("launch: MPI", "spec.command", "needs a command or a script"),
     ("workingDir: run", "spec.workingDir", "absolute"),
@@ -52,6 +53,7 @@ const ACCEPTED: &[&str] = &[
     "walltime: null, template: {}",
     "walltime: 1-12:00:00, resources: {cpu: '0.5', memory: 1.5Gi}",
     "walltime: 2h30m, resources: {cpu: 500m, memory: 1000000, hugepages-2Mi: 4Mi}",
+    "placement: {include: 'r[1-2]n[01-16, 20].example, login', exclude: a}",
     "command: [mpirun, a]",
     "tasks: 4, script: '# mpirun is not used'",
     "tasks: 4, launch: Each, script: mpirun -n 1 a",
@@ -73,6 +75,23 @@ async fn a_bad_job_is_refused_with_the_field_and_the_fix() -> Result<()> {
 
     for (kind, spec, advice) in [
         ("Queue", "defaults: {walltime: soon}", "with its units"),
+        ("Queue", "reserveAfter: 0", "with its units"),
+        (
+            "Reservation",
+            "nodes: a, count: 1, start: 2030-01-01T00:00:00Z, duration: 1h, maintenance: true",
+            "either name the nodes",
+        ),
+        (
+            "Reservation",
+            "nodes: a, start: 2030-01-01T00:00:00Z, maintenance: true",
+            "either end or duration",
+        ),
+        (
+            "Reservation",
+            "nodes: a, start: 2030-01-01T00:00:00Z, end: 2029-01-01T00:00:00Z, maintenance: true",
+            "later than start",
+        ),
+        ("Reservation", "nodes: a, start: 2030-01-01T00:00:00Z, duration: 1h", "maintenance: true"),
         ("NodeClass", "nodeSelector: {matchExpressions: [{key: a, operator: In}]}", "give values"),
         ("NodeClass", "tolerations: [{key: a, operator: Exists, value: b}]", "no value"),
         ("NodeClass", "tolerations: [{key: a b}]", "a taint's key"),

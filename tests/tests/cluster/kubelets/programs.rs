@@ -26,7 +26,7 @@ async fn jobs_run_and_end_as_documented_and_keep_their_output() -> Result<()> {
     assert_eq!(status.reason, Some(Reason::StartFailed));
     assert_mentions(&status.message, "lab.local/absent:1");
     site.has_pods("no-image", 0).await?;
-    a_deletion_that_the_operator_missed_is_no_success(&site).await
+    what_the_operator_missed_is_no_success(&site).await
 }
 
 async fn a_command_runs_once_a_task(site: &Site) -> Result<()> {
@@ -90,9 +90,18 @@ async fn cancelling_lets_a_program_save_its_work(site: &Site) -> Result<()> {
     Ok(())
 }
 
-async fn a_deletion_that_the_operator_missed_is_no_success(site: &Site) -> Result<()> {
+async fn what_the_operator_missed_is_no_success(site: &Site) -> Result<()> {
     let pods = site.run("missed", &script("trap 'exit 0' TERM; echo up; sleep 1d & wait")).await?;
     site.prints("missed", "up", 1).await?;
+    // Its agent alone must know the longer walltime, and enforce it.
+    let counts =
+        "walltime: 10s, command: [sh, -c, 'trap \"date +%s; exit 0\" TERM; sleep 1d & wait']";
+    site.run("extended", counts).await?;
+    site.edit("extended", "walltime: 25s").await?;
+    let deadline =
+        site.until("extended", |it| it.walltime == "25s".parse().ok()).await?.deadline.unwrap();
+    let deadline = deadline.0.as_second();
+    site.kubectl(&format!(r"wait pods -l berth.dev/job=extended --for=jsonpath={{.metadata.annotations.berth\.dev/deadline}}={deadline}")).await?;
     site.kubectl("scale deployment/berth --namespace=berth-system --replicas=0").await?;
     site.kubectl("wait pods --all --namespace=berth-system --for=delete").await?;
 
@@ -101,7 +110,11 @@ async fn a_deletion_that_the_operator_missed_is_no_success(site: &Site) -> Resul
         "wait pods -l berth.dev/job=missed --for=jsonpath={.metadata.deletionGracePeriodSeconds}=0",
     )
     .await?;
+    site.kubectl("wait pods -l berth.dev/job=extended --for=jsonpath={.status.phase}=Succeeded --timeout=90s").await?;
+    assert!(site.output("extended").await?[0].parse::<i64>()? >= deadline);
+
     site.kubectl("scale deployment/berth --namespace=berth-system --replicas=1").await?;
+    assert_eq!(site.reaches("extended", Phase::Failed).await?.reason, Some(Reason::Walltime));
     assert_eq!(site.reaches("missed", Phase::Failed).await?.reason, Some(Reason::PodLost));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Supervises a job's command, and launches MPI ranks across a gang of pods without ssh.
 
+mod deadline;
 mod gang;
 mod install;
 mod launch;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
 
 fn agent(options: Agent) -> u8 {
     let outcome = block_on(async {
+        tokio::spawn(deadline::enforce(options.deadline));
         match options.role {
             Role::Install { to } => install::copy_self(&to).map(|()| 0),
             Role::Run(command) => Ok(Supervisor::new()?.run(command.into()).await),

@@ -25,6 +25,20 @@ pub struct Agent {
     #[arg(long, global = true, env = "BERTH_AGENT_TERMINATION_LOG")]
     #[arg(default_value = contract::TERMINATION_LOG)]
     pub termination_log: PathBuf,
+
+    #[command(flatten)]
+    pub deadline: Deadline,
+}
+
+#[derive(Args)]
+pub struct Deadline {
+    /// A file that says when to stop, in seconds since 1970
+    #[arg(long, global = true, default_value = contract::DEADLINE_FILE)]
+    pub deadline_file: PathBuf,
+
+    /// How long programs may then take to stop
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30)]
+    pub grace: u64,
 }
 
 #[derive(Subcommand)]

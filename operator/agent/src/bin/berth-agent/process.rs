@@ -21,6 +21,7 @@ pub use self::signals::Signals;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 const SIGNALLED: u8 = 128;
+pub const KILLED: u8 = SIGNALLED + Signal::KILL.as_raw() as u8;
 pub const TERMINATED: u8 = SIGNALLED + Signal::TERM.as_raw() as u8;
 
 /// Owns every process below the agent, and the signals sent to it.

@@ -25,7 +25,9 @@ impl Signals {
         for caught in CAUGHT {
             let mut deliveries = signal(SignalKind::from_raw(caught.as_raw()))?;
             let deliveries = stream::poll_fn(move |context| deliveries.poll_recv(context));
-            all.push(deliveries.map(move |()| caught).boxed());
+            // Both the kubelet and the deadline send SIGTERM, and a second could spoil a checkpoint.
+            let heeded = if caught == Signal::TERM { 1 } else { usize::MAX };
+            all.push(deliveries.take(heeded).map(move |()| caught).boxed());
         }
         Ok(Self(all))
     }

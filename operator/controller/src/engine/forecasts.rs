@@ -1,0 +1,65 @@
+//! Runs forecasts beside the loop, one at a time and with rests, so that they never slow a start.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Alarm, Engine, Report};
+use crate::{model::job::Job, schedule::Forecast};
+
+/// After a forecast comes a rest of this many times its length, and at least this long.
+const REST_FACTOR: u32 = 10;
+const SHORTEST_REST: Duration = Duration::from_secs(1);
+
+/// When an estimate passes and nothing else happens, a new forecast is made, but not sooner.
+const SHELF_LIFE: Duration = Duration::from_mins(1);
+
+#[derive(Default)]
+pub struct Forecasts {
+    /// That of the latest pass, unless it has been run.
+    pub next: Option<Forecast>,
+    /// `None` before the first, and the end of time while one runs.
+    rest_until: Option<Timestamp>,
+}
+
+pub struct Estimates {
+    starts: Vec<(Arc<Job>, Option<Timestamp>)>,
+    took: Duration,
+}
+
+impl Engine {
+    pub(super) fn run_forecast(&mut self) {
+        let resting = self.forecasts.rest_until.filter(|&until| Timestamp::now() < until);
+        if self.forecasts.next.is_some() {
+            self.alarms.set(Alarm::Forecast, resting);
+        }
+        if let Some(forecast) = self.forecasts.next.take_if(|_| resting.is_none()) {
+            self.forecasts.rest_until = Some(Timestamp::MAX);
+            self.tasks.spawn_blocking(move || {
+                let began = Instant::now();
+                let starts = forecast.run();
+                Report::Forecast(Estimates { starts, took: began.elapsed() })
+            });
+        }
+    }
+
+    pub(super) fn take_in_estimates(&mut self, Estimates { starts, took }: Estimates) {
+        let now = Timestamp::now();
+        self.forecasts.rest_until = Some(now + (took * REST_FACTOR).max(SHORTEST_REST));
+        let first = starts.iter().filter_map(|&(_, start)| start).min();
+        self.alarms.set(Alarm::Forecast, first.map(|first| first.max(now + SHELF_LIFE)));
+
+        for (job, start) in starts {
+            let is_current =
+                self.index.jobs.get(&job.key).is_some_and(|it| it.generation == job.generation);
+            if let Some(memory) = self.memories.get_mut(&job.key).filter(|_| is_current)
+                && memory.estimate.replace(start) != Some(start)
+            {
+                self.touched.insert(job.key.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The status of a job that waits.
+
+use std::time::Duration;
+
+use berth_crds::{HpcJobStatus, Reason};
+use itertools::Itertools;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+
+use super::Situation;
+use crate::schedule::Waiting;
+
+/// An estimate is rewritten when it is off by a tenth of the wait, and by at least this.
+const ESTIMATE_TOLERANCE: Duration = Duration::from_mins(1);
+
+impl Situation<'_> {
+    pub(super) fn wait(self, before: &HpcJobStatus, waiting: &Waiting) -> HpcJobStatus {
+        let reservation = waiting.promise.as_ref().map(|(promise, _)| (**promise).clone());
+        let withdrawn = before.reservation.as_ref().filter(|_| reservation.is_none());
+        let moved = waiting.moved.as_deref().map(String::from).or_else(|| {
+            let withdrawal = withdrawn
+                .map(|it| format!("Its promised start of {} was withdrawn.", it.start_by.0));
+            withdrawal.or_else(|| before.reservation_moved.clone())
+        });
+        let sentences = [Some(&*waiting.message), moved.as_deref(), waiting.unpromised];
+        let message = sentences.into_iter().flatten().join(" ");
+
+        let estimate = self.estimate(before).filter(|_| waiting.can_run);
+        let promised = reservation.as_ref().map(|it| it.start_by.0);
+        let is_resumed =
+            before.reason == Some(Reason::Suspended) && waiting.reason != Reason::Suspended;
+        HpcJobStatus {
+            reason: Some(waiting.reason),
+            message,
+            estimated_start: estimate
+                .map(|it| Time(promised.map_or(it, |promised| it.min(promised)))),
+            reservation,
+            reservation_moved: moved,
+            resumed_at: if is_resumed { Some(Time(self.now)) } else { before.resumed_at.clone() },
+            ..before.clone()
+        }
+    }
+
+    /// The latest forecast, unless the one on record is close enough.
+    fn estimate(self, before: &HpcJobStatus) -> Option<Timestamp> {
+        let recorded = before.estimated_start.as_ref().map(|it| it.0);
+        let Some(forecast) = self.memory.estimate else { return recorded };
+        let forecast = forecast?;
+        let tolerance =
+            (forecast.duration_since(self.now).unsigned_abs() / 10).max(ESTIMATE_TOLERANCE);
+        let is_close = |it: &Timestamp| it.duration_since(forecast).unsigned_abs() <= tolerance;
+        recorded.filter(is_close).or(Some(forecast))
+    }
+}
+
+/// The status of a job that leaves the queue.
+pub fn over(status: &HpcJobStatus) -> HpcJobStatus {
+    HpcJobStatus {
+        estimated_start: None,
+        reservation: None,
+        reservation_moved: None,
+        not_before: None,
+        ..status.clone()
+    }
+}
+
+/// Whether a change to a waiting job's status can wait its turn among thousands.
+pub fn is_refresh(before: &HpcJobStatus, after: &HpcJobStatus) -> bool {
+    let gist =
+        |it: &HpcJobStatus| (it.reason, it.observed_generation, it.estimated_start.is_some());
+    gist(before) == gist(after)
+        && (&before.reservation, &before.reservation_moved)
+            == (&after.reservation, &after.reservation_moved)
+}

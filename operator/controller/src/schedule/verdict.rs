@@ -1,0 +1,73 @@
+//! What a pass says of one job.
+
+use std::sync::Arc;
+
+use berth_crds::{
+    Reason, Walltime,
+    hpc_job::{NodeShare, Promise},
+};
+
+use crate::model::profile::Profile;
+
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    Start(Start),
+    Wait(Waiting),
+    /// Its pods can never be created, in the server's words.
+    Invalid(String),
+    /// A running job may have the longer walltime of its spec.
+    Extend,
+    /// It may not, for a reason in a word and in a sentence.
+    RefuseExtension(Reason, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub allocation: Vec<NodeShare>,
+    pub walltime: Option<Walltime>,
+    /// The longest that the walltime can be made while the attempt runs.
+    pub max_walltime: Option<Walltime>,
+    pub profile: Arc<Profile>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub reason: Reason,
+    pub message: Arc<str>,
+    /// Whether waiting alone will get it started.
+    pub can_run: bool,
+    /// With the profile for which the room is kept.
+    pub promise: Option<(Arc<Promise>, Arc<Profile>)>,
+    /// Why it has no promise, though it is owed one.
+    pub unpromised: Option<&'static str>,
+    /// Why its promise last had to move.
+    pub moved: Option<Arc<str>>,
+}
+
+impl Waiting {
+    /// A job that is kept out of the plan.
+    pub fn new(reason: Reason, message: impl Into<Arc<str>>) -> Self {
+        let message = message.into();
+        Self { reason, message, can_run: false, promise: None, unpromised: None, moved: None }
+    }
+
+    fn gist(&self) -> impl PartialEq {
+        let Self { reason, message, can_run, promise, unpromised, moved } = self;
+        (reason, message, can_run, promise.as_ref().map(|(promise, _)| promise), unpromised, moved)
+    }
+}
+
+impl Verdict {
+    pub fn wait(reason: Reason, message: impl Into<Arc<str>>) -> Self {
+        Self::Wait(Waiting::new(reason, message))
+    }
+
+    /// Whether it would leave the job's status as the other does.
+    pub fn repeats(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Wait(a), Self::Wait(b)) => a.gist() == b.gist(),
+            (Self::RefuseExtension(_, a), Self::RefuseExtension(_, b)) => a == b,
+            _ => false,
+        }
+    }
+}

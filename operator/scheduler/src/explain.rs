@@ -1,0 +1,150 @@
+//! Why a job does not start.
+
+use std::collections::HashMap;
+
+use crate::{
+    Decision, NodeId, Plan, QuotaId, ReservationId, ResourceId, Resources, Shape, ShapeId, Share,
+    Snapshot, Span, Time, board::Board, pack::pack,
+};
+
+/// Why a job waits. `short` names the resources that are lacking.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Its rules leave fewer nodes than it needs.
+    TooFewNodes { needed: u32 },
+    /// Its suitable nodes could not hold it even if they were empty.
+    TooLarge { short: Vec<ResourceId> },
+    /// It fits only if nodes that are down return.
+    NodesDown,
+    /// It needs `needed` of a resource, which a quota cannot spare.
+    Quota { quota: QuotaId, resource: ResourceId, needed: u64 },
+    /// It is too long for any window of its own reservation, or any gap in another.
+    NoWindow(ReservationId),
+    /// It would run into this reservation, or outside its own.
+    Reserved(ReservationId),
+    /// It fits only if work that has no end goes away.
+    Squatters { short: Vec<ResourceId> },
+    /// It fits once running work ends.
+    Busy { short: Vec<ResourceId> },
+    /// It fits now, but would delay a job that is promised or shielded.
+    Yields,
+}
+
+/// Explains the jobs that a plan leaves waiting.
+pub struct Explainer<'a> {
+    snapshot: &'a Snapshot,
+    /// With the plan's starts, and nothing that it only keeps.
+    board: Board<'a>,
+    known: HashMap<(ShapeId, Span), Wait>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(snapshot: &'a Snapshot, plan: &Plan) -> Self {
+        let mut board = Board::new(snapshot, |hold| hold.until);
+        for (job, decision) in plan.decisions.iter().enumerate() {
+            if let Decision::Start(shares) = decision {
+                board.book(snapshot.shape_of(job), shares, &Span::INSTANT.from(snapshot.now));
+            }
+        }
+        Self { snapshot, board, known: HashMap::new() }
+    }
+
+    pub fn why(&mut self, index: usize) -> &Wait {
+        let job = &self.snapshot.jobs[index];
+        // Only reservations make the answer depend on the runtime.
+        let span = if self.snapshot.reservations.is_empty() { Span::INSTANT } else { job.runtime };
+        if !self.known.contains_key(&(job.shape, span)) {
+            let wait = self.diagnose(self.snapshot.shape_of(index), span);
+            self.known.insert((job.shape, span), wait);
+        }
+        &self.known[&(job.shape, span)]
+    }
+
+    /// Tries the shape on ever less ideal clusters. The first that fails is the deepest cause.
+    fn diagnose(&self, shape: &Shape, span: Span) -> Wait {
+        let (snapshot, Board { calendar, .. }) = (self.snapshot, &self.board);
+        let suitable: Vec<_> = shape.suitable.ones().map(NodeId).collect();
+        let usable: Vec<_> = snapshot.usable(shape).collect();
+        let empty = |node: NodeId, resource| snapshot.nodes[node.0].capacity.get(resource);
+        let free_at = |time| move |node, id| self.board.free(node, id, &Span::INSTANT.from(time));
+        let (now, in_the_end) = (free_at(snapshot.now), free_at(Time::EVENTUALLY));
+
+        let needed = shape.tasks.div_ceil(shape.most_per_node());
+        if suitable.len() < needed as usize {
+            return Wait::TooFewNodes { needed };
+        }
+        let Some(ideal) = pack_into(shape, &suitable, empty) else {
+            return Wait::TooLarge { short: lacking(shape, &suitable, empty) };
+        };
+        if let Some(over_quota) = self.over_quota(shape, &ideal) {
+            return over_quota;
+        }
+        if pack_into(shape, &usable, empty).is_none() {
+            return Wait::NodesDown;
+        }
+
+        let obstacle =
+            |&node: &NodeId| calendar.obstacle(node, shape.reservation, &span.from(snapshot.now));
+        let opens = |&node: &NodeId| {
+            calendar.opening(node, shape.reservation, snapshot.now, span).is_some()
+        };
+        // The reservation on a node that fails a test, if the others cannot hold the shape.
+        let blame = |passes: &dyn Fn(&NodeId) -> bool, free: &dyn Fn(_, _) -> _| {
+            let (passing, failing): (Vec<_>, Vec<_>) = usable.iter().partition(|node| passes(node));
+            failing.iter().find_map(obstacle).filter(|_| pack_into(shape, &passing, free).is_none())
+        };
+        let is_open = |node: &NodeId| obstacle(node).is_none();
+        if let Some(reservation) = blame(&opens, &empty) {
+            return Wait::NoWindow(reservation);
+        }
+        if let Some(reservation) = blame(&is_open, &empty) {
+            return Wait::Reserved(reservation);
+        }
+
+        match pack_into(shape, &usable, now) {
+            Some(shares) => (self.over_quota(shape, &shares))
+                .or_else(|| blame(&is_open, &now).map(Wait::Reserved))
+                .unwrap_or(Wait::Yields),
+            None if pack_into(shape, &usable, in_the_end).is_none() => {
+                Wait::Squatters { short: lacking(shape, &usable, in_the_end) }
+            }
+            None => Wait::Busy { short: lacking(shape, &usable, now) },
+        }
+    }
+
+    fn over_quota(&self, shape: &Shape, shares: &[Share]) -> Option<Wait> {
+        let charge: Resources = shape.charge_for(shares);
+        let now = Span::INSTANT.from(self.snapshot.now);
+        let (quota, resource) = self.board.ledger.shortfall(&shape.quotas, &charge, &now)?;
+        Some(Wait::Quota { quota, resource, needed: charge.get(resource) })
+    }
+}
+
+fn pack_into(
+    shape: &Shape,
+    nodes: &[NodeId],
+    free: impl Fn(NodeId, ResourceId) -> u64,
+) -> Option<Vec<Share>> {
+    pack(shape, nodes.iter().map(|&node| (node, shape.demand.tasks_in(|id| free(node, id)))))
+}
+
+/// The resources that would each stop the shape on their own. If it takes several together,
+/// those that are short on some node.
+fn lacking(
+    shape: &Shape,
+    nodes: &[NodeId],
+    free: impl Fn(NodeId, ResourceId) -> u64,
+) -> Vec<ResourceId> {
+    let (needs, most) = (|| shape.demand.needs(), shape.most_per_node());
+    let alone = needs().filter(|need| {
+        let room = |&node: &NodeId| (node, need.tasks_in(free(node, need.resource), most));
+        pack(shape, nodes.iter().map(room)).is_none()
+    });
+    let alone: Vec<_> = alone.map(|need| need.resource).collect();
+    if !alone.is_empty() {
+        return alone;
+    }
+    let short =
+        needs().filter(|it| nodes.iter().any(|&node| free(node, it.resource) < it.of(most)));
+    short.map(|need| need.resource).collect()
+}

@@ -1,0 +1,161 @@
+//! Promises. They rest on runtimes alone, and are booked before anything else may take room.
+//!
+//! A promise stays where it was made. Its job starts sooner if it can, but moving every promise up
+//! whenever a job ends early would cost a write for each, and tell users nothing that they need.
+
+use std::cmp::Reverse;
+
+use super::Pass;
+use crate::{Booking, Breach, Decision, NoPromise, Share, Span, Time, board::agree};
+
+/// The most promises that stand at once. Jobs with a priority have as many again to themselves.
+pub const MAX_PROMISES: usize = 5_000;
+
+/// A promise that is late by up to this many seconds keeps its nodes, and shifts those behind it
+/// there. Sent to the back of the line instead, it could lose days over one slow pod.
+const SLIDE: u32 = 120;
+
+impl Pass<'_> {
+    /// Books the standing promises that still hold, and returns their jobs, soonest first.
+    pub(super) fn keep_promises(&mut self) -> Vec<usize> {
+        let jobs = self.snapshot.jobs.iter().enumerate();
+        let mut standing: Vec<_> =
+            jobs.filter_map(|(index, job)| Some((index, job.promise.as_ref()?))).collect();
+        standing.sort_by_key(|(_, promise)| promise.start);
+        // After an outage, all are as late as the first.
+        let outage = standing.first().map_or(0, |(_, first)| self.snapshot.now.since(first.start));
+
+        let mut kept = Vec::new();
+        for (job, promise) in standing {
+            let start = match self.recheck(job, promise, promise.start.plus(outage).plus(SLIDE)) {
+                Ok(start) => start,
+                Err(breach) => {
+                    self.plan.broken.push((job, breach));
+                    continue;
+                }
+            };
+            if start == promise.start {
+                self.plan.decisions[job] = Decision::Keep;
+            } else {
+                self.plan.decisions[job] = Decision::Promise(Booking { start, ..promise.clone() });
+                self.plan.broken.push((job, Breach::Late));
+            }
+            if start == self.snapshot.now {
+                self.start(job, promise.shares.clone());
+            } else {
+                let window = self.window(job, start);
+                self.board.book(self.snapshot.shape_of(job), &promise.shares, &window);
+                kept.push(job);
+            }
+        }
+        kept
+    }
+
+    /// When a promised job can start on the nodes of its promise, if that is by `latest`.
+    fn recheck(&self, job: usize, promise: &Booking, latest: Time) -> Result<Time, Breach> {
+        let (shape, shares) = (self.snapshot.shape_of(job), &promise.shares);
+        let is_usable = |&Share { node, tasks }: &Share| {
+            shape.suitable.contains(node.0)
+                && self.snapshot.nodes[node.0].up
+                && tasks <= shape.most_per_node()
+        };
+        let tasks: u64 = shares.iter().map(|share| u64::from(share.tasks)).sum();
+        if tasks != shape.tasks.into() || !shares.iter().all(is_usable) {
+            return Err(Breach::NodeLost);
+        }
+
+        let fit = self.board.fit(shape, self.snapshot.jobs[job].runtime);
+        let opening = |Share { node, tasks }, from| fit.opening(node, tasks, from);
+        let from = promise.start.max(self.snapshot.now);
+        match agree(from, shares.len(), |at, from| {
+            opening(shares[at], from).filter(|&it| it <= latest)
+        }) {
+            // A quota's count lags behind its pods, so it is believed only when the time has come.
+            Some(start)
+                if start == self.snapshot.now && !self.is_within_quota(job, shares, start) =>
+            {
+                Err(Breach::Quota)
+            }
+            Some(start) => Ok(start),
+            None => {
+                let last =
+                    shares.iter().max_by_key(|&&it| opening(it, from).unwrap_or(Time::NEVER));
+                let node = last.expect("a gang has a task").node;
+                let window = self.window(job, from);
+                let reservation = self.board.calendar.obstacle(node, shape.reservation, &window);
+                Err(reservation.map_or(Breach::NodeTaken(node), Breach::Reserved))
+            }
+        }
+    }
+
+    /// Starts promised jobs early, where that touches no other promise.
+    pub(super) fn start_promised(&mut self, mut promised: Vec<usize>) {
+        promised.sort_by_key(|&job| Reverse(self.snapshot.jobs[job].priority));
+        // A job that starts early frees its booking, which may let in one that was tried before.
+        loop {
+            let waiting = promised.len();
+            promised.retain(|&job| !self.start_early(job));
+            if promised.len() == waiting {
+                break;
+            }
+        }
+    }
+
+    fn start_early(&mut self, job: usize) -> bool {
+        // On a full cluster this dismisses a whole shape, and no booking is touched.
+        if self.board.place_now(&self.snapshot.jobs[job], Span::INSTANT).is_none() {
+            return false;
+        }
+        let promise = self.promise_of(job).expect("it was promised").clone();
+        let (shape, window) = (self.snapshot.shape_of(job), self.window(job, promise.start));
+        self.board.release(shape, &promise.shares, &window);
+        let has_started = self.try_start(job);
+        if !has_started {
+            self.board.book(shape, &promise.shares, &window);
+        }
+        has_started
+    }
+
+    /// Gives a promise to each job that is owed one: first to those that have just lost theirs.
+    pub(super) fn make_promises(&mut self) {
+        let (jobs, now) = (&self.snapshot.jobs, self.snapshot.now);
+        let is_owed = |&job: &usize| {
+            matches!(self.plan.decisions[job], Decision::Wait(_))
+                && (jobs[job].promise.is_some() || jobs[job].due().is_some_and(|due| due <= now))
+        };
+        let mut owed: Vec<_> = (0..jobs.len()).filter(is_owed).collect();
+        if owed.is_empty() {
+            return;
+        }
+        owed.sort_by_key(|&job| Reverse((jobs[job].promise.is_some(), jobs[job].priority)));
+
+        let allowance = |job: usize| usize::from(jobs[job].priority.job > 0);
+        let mut standing = [0; 2];
+        for job in (0..jobs.len()).filter(|&job| self.promise_of(job).is_some()) {
+            standing[allowance(job)] += 1;
+        }
+        for job in owed {
+            let standing = &mut standing[allowance(job)];
+            if *standing >= MAX_PROMISES {
+                self.plan.decisions[job] = Decision::Wait(NoPromise::Limit);
+            } else if !self.try_start(job) {
+                let promise = self.promise(job);
+                *standing += usize::from(promise.is_ok());
+                self.plan.decisions[job] = promise.map_or_else(Decision::Wait, Decision::Promise);
+            }
+        }
+    }
+
+    fn promise(&mut self, index: usize) -> Result<Booking, NoPromise> {
+        if self.is_held_by_quota(index) {
+            return Err(NoPromise::Quota);
+        }
+        let job = &self.snapshot.jobs[index];
+        let from = self.snapshot.now.plus(1);
+        let found = self.board.earliest(job, job.runtime, from).filter(|it| it.start.is_known());
+        let Booking { start, shares } = found.ok_or(NoPromise::NoTime)?;
+        let shares = self.avoiding(index, start).unwrap_or(shares);
+        self.board.book(self.snapshot.shape_of(index), &shares, &self.window(index, start));
+        Ok(Booking { start, shares })
+    }
+}

@@ -1,0 +1,148 @@
+//! Room kept for the first job that is blocked, so that smaller ones cannot starve it.
+//!
+//! A shield lasts one pass, and so goes to any job that overtakes. The first senior job has a firm
+//! one. The first by score has a soft one, which a job may pass if it is hoped to end in time:
+//! most jobs end far short of their walltime, and nodes would idle for nothing.
+//!
+//! Each pool of nodes has its own first jobs. One that waits for a single host must not leave the
+//! rest of the cluster unguarded.
+
+use std::{cmp::Reverse, ops::Range};
+
+use super::Pass;
+use crate::{
+    Booking, Firmness, NodeId, NodeSet, Priority, ReservationId, Resources, Shape, ShapeId, Share,
+    Shield, Span, Time, pack::pack,
+};
+
+#[derive(Default)]
+pub struct Shields {
+    /// The nodes that some shielded job could use, by the kind of shield and the job's reservation.
+    covered: Vec<((Firmness, Option<ReservationId>), NodeSet)>,
+    /// What soft shields keep, in order of nodes. It is not on the board.
+    kept: Vec<Kept>,
+    /// The last job to be stopped by that, which spares trying each of its like.
+    stopped: Option<(ShapeId, Span, Span, Priority)>,
+}
+
+struct Kept {
+    node: NodeId,
+    resources: Resources,
+    during: Range<Time>,
+    priority: Priority,
+}
+
+impl Shields {
+    pub fn covers(&self, shape: &Shape, firmness: Firmness) -> bool {
+        let kind = (firmness, shape.reservation);
+        self.covered.iter().any(|(of, nodes)| *of == kind && shape.suitable.is_subset(nodes))
+    }
+
+    fn cover(&mut self, shape: &Shape, firmness: Firmness) {
+        let kind = (firmness, shape.reservation);
+        match self.covered.iter_mut().find(|(of, _)| *of == kind) {
+            Some((_, nodes)) => nodes.union_with(&shape.suitable),
+            None => self.covered.push((kind, shape.suitable.clone())),
+        }
+    }
+
+    fn on(&self, node: NodeId) -> impl Iterator<Item = &Kept> + Clone {
+        let first = self.kept.partition_point(|kept| kept.node < node);
+        self.kept[first..].iter().take_while(move |kept| kept.node == node)
+    }
+}
+
+impl Pass<'_> {
+    /// Keeps room for a blocked job from the earliest time at which it fits, if it is a first.
+    pub(super) fn shield(&mut self, index: usize, firmness: Firmness) {
+        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
+        if self.shields.covers(shape, firmness) || self.is_held_by_quota(index) {
+            return;
+        }
+        let promise = self.promise_of(index).cloned();
+        let promised = promise.as_ref().map(|it| (&it.shares, self.window(index, it.start)));
+        promised.iter().for_each(|(shares, window)| self.board.release(shape, shares, window));
+        let found = self.board.earliest(job, job.runtime, self.snapshot.now);
+        let found = found.map(|found| self.keeping_free_room(index, found));
+        promised.iter().for_each(|(shares, window)| self.board.book(shape, shares, window));
+
+        // From its start on, a promise does the shielding.
+        let handover = promise.as_ref().map_or(Time::NEVER, |promise| promise.start);
+        let Some(booking) = found.filter(|it| it.start < handover).or(promise) else { return };
+        let during = booking.start..self.window(index, booking.start).end.min(handover);
+        match firmness {
+            Firmness::Firm => self.board.book(shape, &booking.shares, &during),
+            Firmness::Soft if during.is_empty() => {}
+            Firmness::Soft => {
+                self.shields.kept.extend(booking.shares.iter().map(|&Share { node, tasks }| {
+                    Kept {
+                        node,
+                        resources: shape.demand.of(tasks),
+                        during: during.clone(),
+                        priority: job.priority,
+                    }
+                }));
+                self.shields.kept.sort_by_key(|kept| kept.node);
+            }
+        }
+        self.shields.cover(shape, firmness);
+        self.plan.shields.push(Shield { job: index, booking, firmness });
+    }
+
+    /// Mends a placement for now that would touch a soft shield, if that can be done.
+    pub(super) fn beside_shields(
+        &mut self,
+        index: usize,
+        shares: Vec<Share>,
+    ) -> Option<Vec<Share>> {
+        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
+        let kind = (job.shape, job.runtime, job.guess.hope, job.priority);
+        if self.respects_shields(index, &shares) {
+            return Some(shares);
+        } else if self.shields.stopped == Some(kind) {
+            return None;
+        }
+        let fit = self.board.fit(shape, job.runtime);
+        let room = |node| {
+            fit.room(node, self.snapshot.now, u32::MAX).min(self.unshielded_room(index, node))
+        };
+        let shares = pack(shape, self.snapshot.usable(shape).map(|node| (node, room(node))));
+        self.shields.stopped = shares.is_none().then_some(kind);
+        shares
+    }
+
+    pub(super) fn respects_shields(&self, job: usize, shares: &[Share]) -> bool {
+        shares.iter().all(|share| share.tasks <= self.unshielded_room(job, share.node))
+    }
+
+    /// How many of a job's tasks the soft shields on a node leave room for, if it starts now.
+    fn unshielded_room(&self, index: usize, node: NodeId) -> u32 {
+        let (job, shields) = (&self.snapshot.jobs[index], self.shields.on(node));
+        let rooms = shields.clone().filter_map(|kept| {
+            // Hope is no reason to risk delaying a job of higher priority.
+            let hope = if job.priority < kept.priority { Span::ENDLESS } else { job.guess.hope };
+            let end = hope.min(job.runtime).from(self.snapshot.now).end;
+            let overlap =
+                Some(kept.during.start..kept.during.end.min(end)).filter(|it| !it.is_empty())?;
+            let meets = |it: &&Kept| it.during.start < overlap.end && overlap.start < it.during.end;
+            Some(self.snapshot.shape_of(index).demand.tasks_in(|id| {
+                let kept = shields.clone().filter(meets).map(|it| it.resources.get(id));
+                kept.fold(self.board.free(node, id, &overlap), u64::saturating_sub)
+            }))
+        });
+        rooms.min().unwrap_or(u32::MAX)
+    }
+
+    /// Nobody knows which jobs without a walltime will end first, so keep what is free already.
+    fn keeping_free_room(&self, job: usize, found: Booking) -> Booking {
+        if found.start != Time::EVENTUALLY {
+            return found;
+        }
+        let shape = self.snapshot.shape_of(job);
+        let fit = self.board.fit(shape, Span::INSTANT);
+        let mut nodes: Vec<_> = self.snapshot.usable(shape).collect();
+        nodes.sort_by_cached_key(|&node| Reverse(fit.room(node, self.snapshot.now, u32::MAX)));
+        let shares = fit.place(nodes.into_iter(), found.start);
+        Booking { shares: shares.unwrap_or(found.shares), ..found }
+    }
+}

@@ -1,0 +1,118 @@
+//! Small random clusters and queues.
+
+use berth_scheduler::*;
+use proptest::{collection::vec, option, prelude::*};
+
+use crate::scenario::{CPU, GPU, MEMORY, amounts, hold, plain_job};
+
+pub const NODES: usize = 6;
+const SHAPES: usize = 5;
+
+fn resources(cpu: u64, memory: u64, gpu: u64) -> impl Strategy<Value = Resources> {
+    (0..=cpu, 0..=memory, 0..=gpu)
+        .prop_map(|(c, m, g)| amounts([(CPU, c), (MEMORY, m), (GPU, g / 2)]))
+}
+
+fn holds(cpu: u64, memory: u64, gpu: u64) -> impl Strategy<Value = Vec<Hold>> {
+    let until = prop_oneof![8 => (1..100i64).prop_map(Time), 1 => Just(Time::EVENTUALLY), 1 => Just(Time::NEVER)];
+    vec(
+        (resources(cpu, memory, gpu), until).prop_map(|(resources, until)| hold(resources, until)),
+        0..4,
+    )
+}
+
+fn nodes(share: f64) -> impl Strategy<Value = NodeSet> {
+    vec(prop::bool::weighted(share), NODES)
+        .prop_map(|has| (0..NODES).filter(|&it| has[it]).collect())
+}
+
+fn node() -> impl Strategy<Value = Node> {
+    (resources(8, 16, 8), prop::bool::weighted(0.9), holds(5, 8, 2)).prop_map(
+        |(mut capacity, up, holds)| {
+            capacity += &amounts([(CPU, 6), (MEMORY, 8)]);
+            Node { capacity, up, holds }
+        },
+    )
+}
+
+fn reservation() -> impl Strategy<Value = Reservation> {
+    (nodes(0.3), -20..200i64, 1..150i64, 1..150i64, 1..4i64).prop_map(
+        |(nodes, first, length, gap, count)| {
+            let starts = (0..count).map(|nth| first + nth * (length + gap));
+            let windows = starts.map(|start| Time(start)..Time(start + length)).collect();
+            Reservation {
+                nodes,
+                windows,
+                known_until: if count == 3 { Time(1200) } else { Time::NEVER },
+            }
+        },
+    )
+}
+
+fn shape() -> impl Strategy<Value = Shape> {
+    let demand = (resources(3, 3, 2), resources(1, 2, 1), resources(3, 0, 0))
+        .prop_map(|(per_task, per_node, floor)| Demand { per_task, per_node, floor });
+    let size = (1..12u32, option::of(1..5u32), 4..16u32);
+    let reservation = option::weighted(0.1, (0..2usize).prop_map(ReservationId));
+    (size, demand, nodes(0.85), reservation, prop::bool::weighted(0.2)).prop_map(
+        |((tasks, tasks_per_node, max_per_node), demand, suitable, reservation, has_quota)| Shape {
+            tasks,
+            tasks_per_node,
+            max_per_node,
+            charge: demand.clone(),
+            demand,
+            suitable,
+            reservation,
+            quotas: has_quota.then_some(QuotaId(0)).into_iter().collect(),
+        },
+    )
+}
+
+fn job() -> impl Strategy<Value = Job> {
+    let runtime =
+        option::weighted(0.9, 1..120u32).prop_map(|it| it.map_or(Span::ENDLESS, Span::of));
+    let reserve_after = option::weighted(0.7, prop_oneof![Just(0), 1..100u32]);
+    let priority = prop_oneof![8 => Just(0), 1 => -1..3];
+    (0..SHAPES, runtime, reserve_after, priority, vec((0..NODES).prop_map(NodeId), 0..2)).prop_map(
+        |(shape, runtime, reserve_after, job, avoid)| Job {
+            runtime,
+            guess: Guess {
+                size: 1.0 + shape as f64,
+                hope: Span::of(30 * shape as u32),
+                expected: 50,
+            },
+            reserve_after,
+            priority: Priority { queue: 0, job },
+            avoid,
+            ..plain_job(shape)
+        },
+    )
+}
+
+pub fn snapshot() -> impl Strategy<Value = Snapshot> {
+    let quota = (0..40u64, holds(3, 0, 0))
+        .prop_map(|(limit, holds)| Quota { limits: vec![(CPU, limit)], holds });
+    let order = prop_oneof![Just(Order::Score), Just(Order::Arrival)];
+    (
+        order,
+        vec(node(), NODES),
+        vec(quota, 1),
+        vec(reservation(), 2),
+        vec(shape(), SHAPES),
+        vec(job(), 1..16),
+    )
+        .prop_map(|(order, nodes, quotas, reservations, shapes, jobs)| Snapshot {
+            order,
+            nodes,
+            quotas,
+            reservations,
+            shapes,
+            jobs,
+            ..Snapshot::default()
+        })
+}
+
+pub fn without_quotas(mut snapshot: Snapshot) -> Snapshot {
+    snapshot.shapes.iter_mut().for_each(|shape| shape.quotas.clear());
+    snapshot
+}

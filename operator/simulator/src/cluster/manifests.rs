@@ -1,0 +1,85 @@
+//! Nodes, NodeClasses and Queues, as `kubectl get -o yaml` prints them.
+
+use std::collections::HashSet;
+
+use berth_crds::{NodeClass, Queue, quantity};
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::ClusterError;
+
+#[derive(Default)]
+pub struct Manifests {
+    pub nodes: Vec<core::Node>,
+    pub classes: Vec<NodeClass>,
+    pub queues: Vec<Queue>,
+}
+
+impl Manifests {
+    /// Takes any mix of single objects and Lists.
+    pub fn parse(yaml: &str) -> Result<Self, ClusterError> {
+        // The default budget is for small files, and a large cluster's nodes are not that.
+        let options = serde_saphyr::options! { budget: None, with_snippet: false };
+        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(yaml, options)
+            .map_err(|error| ClusterError::Syntax(error.to_string()))?;
+        let objects =
+            documents.into_iter().flat_map(|mut document| match document.get_mut("items") {
+                Some(Value::Array(items)) => std::mem::take(items),
+                _ => vec![document],
+            });
+
+        let mut manifests = Self::default();
+        let mut seen = HashSet::new();
+        for (number, value) in (1..).zip(objects.filter(|it| !it.is_null())) {
+            let kind = value["kind"].as_str().unwrap_or("object").to_owned();
+            let name = value["metadata"]["name"].as_str();
+            let object = name
+                .map_or_else(|| format!("{kind} number {number}"), |name| format!("{kind} {name}"));
+            let problem = match name {
+                None => Some("it has no metadata.name"),
+                Some(_) => (!seen.insert(object.clone())).then_some("it is listed twice"),
+            };
+            let read = match kind.as_str() {
+                "Node" => read_node(value).map(|it| manifests.nodes.push(it)),
+                "NodeClass" => read(value).map(|it| manifests.classes.push(it)),
+                "Queue" => read(value).map(|it| manifests.queues.push(it)),
+                _ => return Err(ClusterError::Kind(object)),
+            };
+            if let Some(error) = problem.map(String::from).or(read.err()) {
+                return Err(ClusterError::Object { object, error });
+            }
+        }
+        Ok(manifests)
+    }
+}
+
+/// With no API server to refuse a misspelt field, this must.
+fn read<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    let mut unknown = None;
+    let object = serde_ignored::deserialize(value, |path| {
+        unknown = unknown
+            .take()
+            .or(Some(path.to_string().replace(".?", "")).filter(|it| it.starts_with("spec.")));
+    });
+    let object = object.map_err(|error| error.to_string())?;
+    unknown.map_or(Ok(object), |field| Err(format!("{field} is not a field that Berth knows")))
+}
+
+/// Fills in what a cluster would, so that a Node can also be written by hand.
+fn read_node(mut value: Value) -> Result<core::Node, String> {
+    let status = value
+        .get_mut("status")
+        .and_then(Value::as_object_mut)
+        .ok_or("it has no status.allocatable")?;
+    let capacity = status.remove("capacity").unwrap_or_default();
+    status.entry("conditions").or_insert(json!([{"type": "Ready", "status": "True"}]));
+    let amounts = status.entry("allocatable").or_insert(capacity);
+    for (name, amount) in amounts.as_object_mut().ok_or("it has no status.allocatable")? {
+        let text = amount.as_str().map_or_else(|| amount.to_string(), String::from);
+        quantity::amount(name, &Quantity(text.clone()))
+            .ok_or_else(|| format!("{text:?} is not an amount of {name}, such as 64 or 256Gi"))?;
+        *amount = text.into();
+    }
+    serde_json::from_value(value).map_err(|error| error.to_string())
+}

@@ -1,0 +1,109 @@
+//! The Standard Workload Format: a job a line, in 18 fields, with -1 for what is not known.
+
+use std::io::{self, Write};
+
+use itertools::Itertools;
+
+use crate::{Schedule, Workload};
+
+const FIELDS: usize = 18;
+
+/// Over a century in seconds, or 4 TiB a core. A larger figure is a mistake.
+const MAX_VALUE: f64 = 4e9;
+
+pub struct Log<'a> {
+    pub(crate) records: Vec<Record<'a>>,
+    /// The machine's size, if the header gives it.
+    pub max_procs: Option<u32>,
+}
+
+pub(crate) struct Record<'a> {
+    /// Its fields as written.
+    pub text: &'a str,
+    pub submit: Option<u32>,
+    pub run: Option<u32>,
+    pub cores: Option<u32>,
+    pub walltime: Option<u32>,
+    pub kilobytes_per_core: Option<u32>,
+    pub user: Option<u32>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum SwfError {
+    #[error(
+        "line {line} has {found} fields, but an SWF record has {FIELDS}, with spaces between them. A comment starts with ';'"
+    )]
+    FieldCount { line: usize, found: usize },
+    #[error("line {line}, field {field}: {text:?} is not a number up to {MAX_VALUE}")]
+    NotANumber { line: usize, field: usize, text: String },
+    #[error("it has no job records")]
+    Empty,
+}
+
+impl<'a> Log<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, SwfError> {
+        let mut log = Self { records: Vec::new(), max_procs: None };
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+            let (fields, comment) = line.split_once(';').unwrap_or((line, ""));
+            if let Some(size) = comment.trim_start().strip_prefix("MaxProcs:") {
+                log.max_procs = size.trim().parse().ok().filter(|&cores| cores > 0);
+            }
+            if !fields.trim().is_empty() {
+                log.records.push(Record::parse(fields, number)?);
+            }
+        }
+        if log.records.is_empty() { Err(SwfError::Empty) } else { Ok(log) }
+    }
+}
+
+impl<'a> Record<'a> {
+    fn parse(text: &'a str, line: usize) -> Result<Self, SwfError> {
+        let Some(fields) = text.split_whitespace().collect_array::<FIELDS>() else {
+            return Err(SwfError::FieldCount { line, found: text.split_whitespace().count() });
+        };
+        // Fields count from 1, and some logs write fractions of a second.
+        let known = |field: usize| match fields[field - 1].parse::<f64>() {
+            Ok(value) if value <= MAX_VALUE => Ok((value >= 0.0).then(|| value.ceil() as u32)),
+            _ => Err(SwfError::NotANumber {
+                line,
+                field,
+                text: fields[field - 1].chars().take(40).collect(),
+            }),
+        };
+        let positive = |field| Ok(known(field)?.filter(|&value| value > 0));
+        Ok(Self {
+            text,
+            submit: known(2)?,
+            run: positive(4)?,
+            cores: positive(8)?.or(positive(5)?),
+            walltime: positive(9)?,
+            kilobytes_per_core: positive(10)?,
+            user: known(12)?,
+        })
+    }
+}
+
+impl Schedule {
+    /// Writes the jobs as they were logged, but for the wait, run time and cores.
+    pub fn write_swf(&self, workload: &Workload, mut out: impl Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "; Note: fields 3 to 5 as simulated by Berth, with the {} policy",
+            self.policy
+        )?;
+        writeln!(out, "; MaxJobs: {}", workload.jobs.len())?;
+        writeln!(out, "; MaxProcs: {}", workload.cluster.cores)?;
+        for (job, wait) in self.waits(workload) {
+            let mut fields = job.text.split_whitespace();
+            let before = fields.by_ref().take(2).join(" ");
+            writeln!(
+                out,
+                "{before} {wait} {} {} {}",
+                job.run,
+                job.cores,
+                fields.skip(3).format(" ")
+            )?;
+        }
+        out.flush()
+    }
+}

@@ -1,0 +1,108 @@
+//! The planner alone, promising a start to every job of a long queue on a full cluster.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use berth_scheduler::{
+    Decision, Demand, History, Hold, Job, Node, Priority, Request, ResourceId, Resources, Shape,
+    ShapeId, Snapshot, Span, Time, forecast, plan,
+};
+
+use super::summary;
+
+const RUNS: u64 = 9;
+const CORES: u32 = 64;
+
+/// Nodes, and waiting jobs.
+const SIZES: [(usize, usize); 3] = [(100, 200), (1000, 2000), (5000, 5000)];
+
+pub fn time() -> Result<()> {
+    println!(
+        "\n| Milliseconds | Making the promises | A later pass | A forecast |\n|---|---|---|---|"
+    );
+    for (nodes, jobs) in SIZES {
+        let mut times = [const { Vec::new() }; 3];
+        for seed in 0..RUNS {
+            let mut snapshot = full_cluster(nodes, jobs, seed);
+            let first = timed(&mut times[0], || plan(&snapshot));
+            for (job, decision) in snapshot.jobs.iter_mut().zip(&first.decisions) {
+                job.promise = decision.promise(None).cloned();
+            }
+            let second = timed(&mut times[1], || plan(&snapshot));
+            ensure!(
+                second.decisions.iter().all(|it| *it == Decision::Keep),
+                "a job has no promise"
+            );
+            let starts = timed(&mut times[2], || {
+                forecast(&snapshot, &second).filter_map(|(_, it)| it).count()
+            });
+            ensure!(starts == jobs, "a job has no estimate");
+        }
+        let [first, second, forecast] = times.map(|times| summary(times, 1));
+        println!("| {jobs} jobs on {nodes} nodes | {first} | {second} | {forecast} |");
+    }
+    Ok(())
+}
+
+fn timed<T>(times: &mut Vec<f64>, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    times.push(start.elapsed().as_secs_f64() * 1000.0);
+    result
+}
+
+/// Jobs of 10 nodes fill it. Those that wait want 1, 2, 4 and so on to 64 whole nodes. All have
+/// walltimes of 1 to 24 hours, and ask for cores, memory and a pod, as real jobs do.
+fn full_cluster(nodes: usize, jobs: usize, seed: u64) -> Snapshot {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let amounts = |amounts: [u64; 3]| Resources::from_iter((0..).map(ResourceId).zip(amounts));
+    let demand = Demand {
+        per_task: amounts([1000, 2 << 30, 0]),
+        per_node: amounts([0, 0, 1]),
+        ..Demand::default()
+    };
+    let capacity = amounts([u64::from(CORES) * 1000, 256 << 30, 110]);
+
+    let ends: Vec<_> = (0..nodes / 10).map(|_| Time(60 * random.i64(60..1440))).collect();
+    let node = |number: usize| {
+        let hold = Hold {
+            resources: demand.of(CORES),
+            until: ends[number / 10],
+            expected: ends[number / 10],
+        };
+        Node { capacity: capacity.clone(), up: true, holds: vec![hold] }
+    };
+    let shape = |power: u32| Shape {
+        tasks: CORES << power,
+        tasks_per_node: Some(CORES),
+        max_per_node: u32::MAX,
+        demand: demand.clone(),
+        suitable: (0..nodes).collect(),
+        reservation: None,
+        quotas: Vec::new(),
+        charge: Demand::default(),
+    };
+    let job = |_| {
+        let (power, walltime) = (random.usize(0..7), Span::of(60 * random.u32(60..1440)));
+        Job {
+            shape: ShapeId(power),
+            runtime: walltime,
+            guess: History::default().guess(
+                &(),
+                Request { cores: CORES << power, walltime },
+                Time(0),
+            ),
+            submitted: Time(0),
+            priority: Priority::default(),
+            reserve_after: Some(0),
+            promise: None,
+            avoid: Vec::new(),
+        }
+    };
+    Snapshot {
+        nodes: (0..nodes).map(node).collect(),
+        shapes: (0..7).map(shape).collect(),
+        jobs: (0..jobs).map(job).collect(),
+        ..Snapshot::default()
+    }
+}
