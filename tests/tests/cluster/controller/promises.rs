@@ -16,13 +16,13 @@ const STOPPING: SignedDuration = SignedDuration::from_secs(30 + 15);
 
 impl Site {
     pub(super) async fn promising(nodes: u32) -> Result<Self> {
-        let site = Self::with(plain_nodes(nodes), &[LEASE]).await?;
-        site.define(
-            "Queue",
-            "default",
-            "reserveAfter: 0s, maxPriority: 5, perJob: {maxWalltime: 9h}",
-        )
-        .await?;
+        let queue = "reserveAfter: 0s, maxPriority: 5, perJob: {maxWalltime: 9h}";
+        Self::with_default_queue(nodes, queue).await
+    }
+
+    async fn with_default_queue(nodes: u32, spec: &str) -> Result<Self> {
+        let site = Self::with(plain_nodes(nodes), &[LEASE, "--create-default-queue=false"]).await?;
+        site.define("Queue", "default", spec).await?;
         Ok(site)
     }
 
@@ -59,8 +59,7 @@ async fn a_promise_holds_cores_against_later_work_and_across_a_restart() -> Resu
 
 #[tokio::test]
 async fn a_promise_comes_with_time_or_with_a_priority() -> Result<()> {
-    let site = Site::new(1).await?;
-    site.define("Queue", "default", "maxPriority: 1").await?;
+    let site = Site::with_default_queue(1, "maxPriority: 1").await?;
     site.define("Queue", "patient", "reserveAfter: 3s").await?;
     site.run("first", "tasks: 4, walltime: 1h").await?;
     site.held("plain", "walltime: 1h", Reason::Resources).await?;
