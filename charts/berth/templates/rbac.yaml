@@ -65,6 +65,10 @@ rules:
     resources: [leases]
     resourceNames: [berth]
     verbs: [get, update, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [berth-history]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -194,6 +194,13 @@ pub enum Reason {
     StartFailed,
 }
 
+impl Reason {
+    /// The job waits its turn, and nothing is amiss.
+    pub fn is_queueing(self) -> bool {
+        matches!(self, Self::Resources | Self::Priority | Self::Reservation)
+    }
+}
+
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

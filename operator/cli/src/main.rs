@@ -4,6 +4,8 @@ mod logging;
 mod operator;
 mod simulate;
 
+use std::process::ExitCode;
+
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use kube::Config;
@@ -29,8 +31,13 @@ enum Command {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    let cli = Cli::parse();
+async fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(cli: Cli) -> Result<()> {
     cli.logging.init()?;
     let config = async || Config::infer().await.context("cannot find a cluster: set KUBECONFIG");
     match cli.command {

@@ -61,7 +61,7 @@ pub struct Entry {
     pub answer: Option<Answer>,
     /// When the answer came, or else when it was first wanted.
     pub since: Timestamp,
-    refusals: u32,
+    pub refusals: u32,
     in_use: bool,
 }
 
@@ -77,6 +77,7 @@ impl Entry {
 pub struct Admissions {
     entries: HashMap<Fingerprint, Entry>,
     tickets: u64,
+    pub last_answer: Timestamp,
 }
 
 impl Admissions {
@@ -128,6 +129,7 @@ impl Admissions {
             let is_refusal = matches!(answer, Answer::Refused(..) | Answer::OverQuota(..));
             entry.refusals = if is_refusal { entry.refusals + 1 } else { 0 };
             (entry.ticket, entry.answer, entry.since) = (None, Some(answer), now);
+            self.last_answer = now;
         }
     }
 

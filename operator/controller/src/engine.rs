@@ -4,6 +4,7 @@
 //! step of each job that it touched. A job has one step under way at most.
 
 mod alarms;
+mod archive;
 mod dispatch;
 mod errands;
 mod forecasts;
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     alarms::{Alarm, Alarms},
+    archive::Archive,
     errands::Errands,
     forecasts::Forecasts,
     settle::{Failure, Report},
@@ -67,6 +69,7 @@ pub struct Engine {
     tasks: JoinSet<Report>,
     errands: Errands,
     forecasts: Forecasts,
+    archive: Archive,
     /// The Reservations whose status is being written.
     reporting_on: HashSet<String>,
 }
@@ -88,6 +91,7 @@ impl Engine {
             tasks: JoinSet::new(),
             errands: Errands::default(),
             forecasts: Forecasts::default(),
+            archive: Archive::default(),
             reporting_on: HashSet::new(),
         }
     }
@@ -95,6 +99,7 @@ impl Engine {
     pub async fn run(mut self, client: &Client, ready: &Readiness, shutdown: &CancellationToken) {
         // Begun only now, the watches show everything that earlier leaders wrote.
         let mut watches = Watches::start(client);
+        shutdown.run_until_cancelled(self.load_archive()).await;
         loop {
             tokio::select! {
                 () = shutdown.cancelled() => break,
@@ -113,6 +118,7 @@ impl Engine {
             ready.set(self.index.is_synced());
         }
         ready.set(false);
+        self.save_archive(true);
         timeout(DRAIN, self.tasks.join_all()).await.ok();
     }
 
@@ -121,7 +127,7 @@ impl Engine {
             match alarm {
                 Alarm::Plan => self.needs_plan = true,
                 Alarm::Forecast => self.needs_plan |= self.forecasts.next.is_none(),
-                Alarm::Errands => {}
+                Alarm::Errands | Alarm::Archive => {}
                 Alarm::Job(key) => {
                     self.needs_plan |= self.failing.contains_key(&key);
                     self.touched.insert(key);
@@ -143,6 +149,7 @@ impl Engine {
         }
         self.run_errands();
         self.run_forecast();
+        self.save_archive(false);
     }
 
     fn plan(&mut self) {
@@ -155,9 +162,7 @@ impl Engine {
             settings: &self.settings,
             now,
         };
-        let outputs = self
-            .scheduler
-            .pass(inputs, |key| self.failing.get(key).is_some_and(|it| it.holds_back(now)));
+        let outputs = self.scheduler.pass(inputs, |key| self.failing.get(key)?.trouble(now));
         self.alarms.set(Alarm::Plan, outputs.again_at);
         for probe in outputs.probes {
             self.spawn(|executor| async move {

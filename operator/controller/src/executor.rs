@@ -3,6 +3,7 @@
 mod events;
 mod gate;
 mod probe;
+mod runs;
 
 use berth_crds::{HpcJobStatus, ReservationStatus, labels};
 use futures::{StreamExt, stream};

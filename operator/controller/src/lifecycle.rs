@@ -67,7 +67,7 @@ pub struct Memory {
     pub verdict: Option<Verdict>,
     /// The latest forecast for a waiting job, which may be that nobody can tell.
     pub estimate: Option<Option<Timestamp>>,
-    /// What the current attempt was planned with.
+    /// What the job was last planned with.
     pub profile: Option<Arc<Profile>>,
     pub keys_created: bool,
     /// The pods that have existed, by attempt and index. One that is missing now was lost.
@@ -77,6 +77,15 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// All that is worth keeping when a waiting job changes: the size of what it was promised.
+    pub fn after_edit(self) -> Option<Self> {
+        let profile = match self.verdict {
+            Some(Verdict::Wait(waiting)) => waiting.promise?.1,
+            _ => self.profile?,
+        };
+        Some(Self { profile: Some(profile), ..Self::default() })
+    }
+
     /// The job has left the queue, on the planner's word or a predecessor's.
     pub fn on_start(&mut self) {
         if let Some(Verdict::Start(start)) = self.verdict.take() {
@@ -163,7 +172,7 @@ impl Situation<'_> {
                     None,
                 )
             }
-            Judgement::Open(until) => match (self.launch(&attempt), self.retime(job)) {
+            Judgement::Open(until) => match (self.launch(&attempt), self.retime(&attempt)) {
                 (Some(step), _) => Next::Do(step),
                 (None, Some(status)) => {
                     self.record(job.job, transitions::progress(&attempt, status), until)

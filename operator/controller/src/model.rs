@@ -10,6 +10,7 @@ pub mod profile;
 pub mod reservation;
 pub mod resource;
 pub mod rules;
+pub mod run;
 pub mod usage;
 
 use std::fmt;

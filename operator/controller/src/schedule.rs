@@ -50,6 +50,14 @@ pub struct Inputs<'a> {
     pub now: Timestamp,
 }
 
+/// A job whose status cannot be written must not hold nodes that others could use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trouble {
+    /// It does not start, but keeps any promise.
+    Recent,
+    Lasting,
+}
+
 /// What a pass asks for.
 #[derive(Default)]
 pub struct Outputs {
@@ -97,21 +105,27 @@ impl Scheduler {
         self.nodes = None;
     }
 
-    pub fn pass(&mut self, inputs: Inputs, is_held_back: impl Fn(&Key) -> bool) -> Outputs {
+    pub fn pass(&mut self, inputs: Inputs, trouble: impl Fn(&Key) -> Option<Trouble>) -> Outputs {
         let mut outputs = Outputs::default();
         let mut candidates = Vec::new();
         let (mut is_asking, mut is_blind) = (false, false);
-        for job in waiting(inputs).filter(|job| !is_held_back(&job.job.key)) {
+        for job in waiting(inputs) {
+            let (standing, trouble) = (Standing::of(job, inputs), trouble(&job.job.key));
+            if trouble.is_some_and(|it| it == Trouble::Lasting || !standing.exists()) {
+                continue;
+            }
             let not_before =
                 job.status.not_before.as_ref().map(|it| it.0).filter(|&it| inputs.now < it);
             if not_before.is_some() {
                 outputs.again_by(not_before);
                 continue;
             }
-            let standing = Standing::of(job, inputs);
             match screen::screen(job, standing, &mut self.admissions, inputs, &mut outputs) {
                 Screening::Passed(candidate) if is_asking && !candidate.standing.exists() => {}
-                Screening::Passed(candidate) => candidates.push(*candidate),
+                Screening::Passed(candidate) => {
+                    let is_confirmed = candidate.is_confirmed && trouble.is_none();
+                    candidates.push(Candidate { is_confirmed, ..*candidate })
+                }
                 Screening::Decided(verdict) => {
                     outputs.verdicts.push((job.job.key.clone(), verdict))
                 }
@@ -182,6 +196,8 @@ impl Scheduler {
                     outputs.again_by(is_asked.then_some(inputs.now));
                     continue;
                 }
+                // Its status must not claim to answer a spec that has not been weighed yet.
+                _ if candidate.is_stand_in && candidate.standing.is_edited => continue,
                 decision => {
                     let why = explained
                         .entry(candidate.admission)

@@ -47,7 +47,7 @@ impl<'a> Board<'a> {
 
     pub fn fit(&self, shape: &'a Shape, span: Span) -> Fit<'_> {
         let needs = shape.demand.needs().map(|need| (need, self.lane(need.resource)));
-        Fit { calendar: &self.calendar, shape, span, needs: needs.collect() }
+        Fit { calendar: &self.calendar, shape, span, runtime: span, needs: needs.collect() }
     }
 
     /// Nodes on which a job could start now and stay for a span, quotas aside.
@@ -64,6 +64,11 @@ impl<'a> Board<'a> {
         shares
     }
 
+    /// A time before which earlier searches have shown that a job cannot start.
+    pub fn not_before(&self, job: &Job) -> Time {
+        self.bounds.get(job.shape, job.runtime)
+    }
+
     /// The first room for a job at `from` or later, on nodes and in its quotas.
     pub fn earliest(&mut self, job: &Job, span: Span, mut from: Time) -> Option<Booking> {
         let shape = &self.snapshot.shapes[job.shape.0];
@@ -72,8 +77,10 @@ impl<'a> Board<'a> {
             if bound == Time::NEVER {
                 return None;
             }
-            let found = self.fit(shape, span).earliest(self.snapshot, from.max(bound));
-            if from <= bound {
+            let fit = Fit { runtime: job.runtime, ..self.fit(shape, span) };
+            let found = fit.earliest(self.snapshot, from.max(bound));
+            drop(fit);
+            if from <= bound && (span == job.runtime || self.snapshot.reservations.is_empty()) {
                 self.bounds.raise(
                     job.shape,
                     span,
@@ -149,6 +156,8 @@ pub struct Fit<'a> {
     calendar: &'a Calendar<'a>,
     shape: &'a Shape,
     span: Span,
+    /// What reservations must leave time for. In a forecast that is more than the span.
+    runtime: Span,
     needs: SmallVec<[(Need, &'a [Timeline]); 4]>,
 }
 
@@ -163,7 +172,8 @@ impl Fit<'_> {
                 return 0;
             }
         }
-        if self.calendar.obstacle(node, self.shape.reservation, &window).is_none() {
+        if self.calendar.obstacle(node, self.shape.reservation, &self.runtime.from(start)).is_none()
+        {
             room
         } else {
             0
@@ -174,7 +184,7 @@ impl Fit<'_> {
     pub fn opening(&self, node: NodeId, tasks: u32, from: Time) -> Option<Time> {
         agree(from, self.needs.len() + 1, |asked, from| match self.needs.get(asked) {
             Some((need, lane)) => lane[node.0].opening(need.of(tasks), from, self.span),
-            None => self.calendar.opening(node, self.shape.reservation, from, self.span),
+            None => self.calendar.opening(node, self.shape.reservation, from, self.runtime),
         })
     }
 

@@ -76,7 +76,12 @@ impl Forecast<'_> {
                 self.board.book(shape, &found.shares, &span.from(found.start));
                 found.start
             }
-            None => Time(*clock as i64),
+            None => {
+                let (calendar, from) = (&self.board.calendar, Time(*clock as i64));
+                let opening = |node| calendar.opening(node, shape.reservation, from, job.runtime);
+                // A few nodes stand for all.
+                self.snapshot.usable(shape).filter_map(opening).take(4).min()?
+            }
         };
         // As if its nodes were one pool, which each job holds up for its share of its run.
         *clock = (*clock + share * f64::from(job.guess.expected)).max(start.0 as f64);

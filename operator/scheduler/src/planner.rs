@@ -75,6 +75,9 @@ impl<'a> Pass<'a> {
     }
 
     fn try_start(&mut self, index: usize) -> bool {
+        if self.is_held_by_quota(index) {
+            return false;
+        }
         let (job, now) = (&self.snapshot.jobs[index], self.snapshot.now);
         let shares =
             self.board.place_now(job, job.runtime).and_then(|it| self.beside_shields(index, it));
@@ -133,8 +136,8 @@ impl<'a> Pass<'a> {
         let Extension { held, charged, reservation, during } = extension;
         let during = &(during.start.max(self.snapshot.now)..during.end);
         let board = &mut self.board;
-        let obstacle = |&(node, _): &(_, _)| board.calendar.obstacle(node, *reservation, during);
-        if let Some(reservation) = held.iter().find_map(obstacle) {
+        let obstacle = |node: &_| board.calendar.obstacle(*node, *reservation, during);
+        if let Some(reservation) = held.keys().find_map(obstacle) {
             return Err(Refusal::Reserved(reservation));
         }
         let is_free = held.iter().all(|(node, resources)| {

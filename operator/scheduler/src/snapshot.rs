@@ -1,6 +1,6 @@
 //! What the planner is told.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use crate::{Booking, Demand, Guess, Order, Priority, ResourceId, Resources, Share, Span, Time};
 
@@ -13,7 +13,7 @@ pub struct NodeId(pub usize);
 pub struct ShapeId(pub usize);
 
 /// An index into [`Snapshot::quotas`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QuotaId(pub usize);
 
 /// An index into [`Snapshot::reservations`].
@@ -104,6 +104,10 @@ pub struct Job {
     pub reserve_after: Option<u32>,
     /// What an earlier plan promised it.
     pub promise: Option<Booking>,
+    /// It has changed since, so it keeps that promise only if it still fits between all others.
+    pub is_edited: bool,
+    /// A start may not be carried out, so it does not free the room of the promise.
+    pub is_tentative: bool,
     /// Nodes to use only if the job cannot start without them.
     pub avoid: Vec<NodeId>,
 }
@@ -111,8 +115,8 @@ pub struct Job {
 /// A running job's wish to keep what it holds for longer.
 #[derive(Clone, Debug)]
 pub struct Extension {
-    pub held: Vec<(NodeId, Resources)>,
-    pub charged: Vec<(QuotaId, Resources)>,
+    pub held: BTreeMap<NodeId, Resources>,
+    pub charged: BTreeMap<QuotaId, Resources>,
     pub reservation: Option<ReservationId>,
     /// From the end of its holds to their new end.
     pub during: Range<Time>,

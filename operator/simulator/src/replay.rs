@@ -156,6 +156,8 @@ impl<'a> Replay<'a> {
                 priority: Priority::default(),
                 reserve_after: self.reserve_after,
                 promise: None,
+                is_edited: false,
+                is_tentative: false,
                 avoid: Vec::new(),
             });
             self.waiting.push(self.outcomes.len());

@@ -96,6 +96,8 @@ fn full_cluster(nodes: usize, jobs: usize, seed: u64) -> Snapshot {
             priority: Priority::default(),
             reserve_after: Some(0),
             promise: None,
+            is_edited: false,
+            is_tentative: false,
             avoid: Vec::new(),
         }
     };

@@ -17,6 +17,7 @@ pub enum Alarm {
     Plan,
     Forecast,
     Errands,
+    Archive,
     Job(Key),
 }
 

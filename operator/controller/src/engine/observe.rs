@@ -1,13 +1,12 @@
 //! Puts a change into the index, and notes what it may affect.
 
-use std::sync::Arc;
-
 use berth_crds::Phase;
 
 use super::Engine;
 use crate::{
     index::{Change, Update},
-    model::{job::Job, node::Node, pod::Pod},
+    lifecycle::Memory,
+    model::{job::Job, node::Node, pod::Pod, run::Run},
 };
 
 impl Engine {
@@ -58,14 +57,16 @@ impl Engine {
                     self.memories.entry(delta.key.clone()).or_default().on_start();
                 } else {
                     // What was known answered another spec, or concerned an attempt that is over.
-                    self.memories.remove(&delta.key);
+                    let known = self.memories.remove(&delta.key).filter(|_| delta.new.is_some());
+                    self.memories.extend(
+                        known.and_then(Memory::after_edit).map(|it| (delta.key.clone(), it)),
+                    );
                 }
             }
-            let is_final = |job: &&Arc<Job>| job.phase().is_some_and(Phase::is_final);
-            if let Some(job) = delta.new.as_ref().filter(is_final)
-                && delta.old.as_ref().filter(is_final).is_none()
-            {
-                self.scheduler.experience.add(job.clone());
+            match [&delta.old, &delta.new].map(|job| Run::of(job.as_ref()?)) {
+                [None, Some(finished)] => self.scheduler.experience.news.push(finished),
+                [Some(deleted), None] => self.archive.add(deleted),
+                _ => {}
             }
             // A step that met an older version can be tried again at once.
             self.needs_plan |= self.failing.remove(&delta.key).is_some();

@@ -14,6 +14,7 @@ use crate::{
     index::Change,
     lifecycle::{Ending, Situation, refusal},
     model::{Key, job::Job, pod::Pod, reservation::RawReservation},
+    schedule::{Trouble, Verdict},
 };
 
 const RETRY: Backoff =
@@ -21,6 +22,9 @@ const RETRY: Backoff =
 
 /// After this many failures in a row, a waiting job gives up the nodes that it was given.
 const PATIENCE: u32 = 6;
+
+/// After this many, which take some three minutes, it gives up the room of its promise too.
+const PROMISE_PATIENCE: u32 = 20;
 
 pub enum Report {
     Step {
@@ -31,6 +35,8 @@ pub enum Report {
     Probe(Ticket, Answer),
     Event,
     Forecast(Estimates),
+    /// Whether it was saved.
+    Archive(bool),
     /// A Reservation's name and, if its status was written, what it is now.
     Reservation(String, Option<Box<RawReservation>>),
 }
@@ -41,9 +47,10 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A job whose status cannot be written must not hold nodes that others could use.
-    pub fn holds_back(&self, now: Timestamp) -> bool {
-        self.count >= PATIENCE && now < self.retry_at
+    pub fn trouble(&self, now: Timestamp) -> Option<Trouble> {
+        let trouble =
+            if self.count < PROMISE_PATIENCE { Trouble::Recent } else { Trouble::Lasting };
+        (self.count >= PATIENCE && now < self.retry_at).then_some(trouble)
     }
 }
 
@@ -51,6 +58,7 @@ impl Engine {
     pub(super) fn settle(&mut self, report: Report) {
         match report {
             Report::Event => self.errands.under_way -= 1,
+            Report::Archive(is_saved) => self.on_archive_saved(is_saved),
             Report::Forecast(estimates) => self.take_in_estimates(estimates),
             Report::Reservation(name, written) => {
                 self.reporting_on.remove(&name);
@@ -173,7 +181,11 @@ impl Engine {
         self.failing.insert(key.clone(), Failure { count: count + 1, retry_at });
         self.alarms.set(Alarm::Job(key.clone()), Some(retry_at));
         if count + 1 >= PATIENCE {
-            self.memories.entry(key.clone()).or_default().verdict = None;
+            self.memories
+                .entry(key.clone())
+                .or_default()
+                .verdict
+                .take_if(|it| matches!(it, Verdict::Start(_)));
             self.needs_plan = true;
         }
     }

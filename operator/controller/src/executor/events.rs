@@ -55,8 +55,7 @@ fn news<'a>(before: &HpcJobStatus, status: &'a HpcJobStatus) -> Option<(String, 
     }
 
     // Waiting one's turn is not news, and a long queue would flood the cluster with it.
-    let is_queueing =
-        matches!(status.reason, Some(Reason::Resources | Reason::Priority | Reason::Reservation));
+    let is_queueing = status.reason.is_some_and(Reason::is_queueing);
     if is_queueing || (before.phase, before.reason) == (status.phase, status.reason) {
         return None;
     }

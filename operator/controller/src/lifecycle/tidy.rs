@@ -42,7 +42,7 @@ impl Situation<'_> {
 
     fn chore(
         self,
-        LiveJob { spec, status, .. }: LiveJob,
+        job @ LiveJob { spec, status, .. }: LiveJob,
         pod: &Pod,
         member: &Membership,
     ) -> Option<Chore> {
@@ -62,7 +62,7 @@ impl Situation<'_> {
             return None;
         }
         if status.stopping_since.is_none() {
-            let deadline = status.deadline.as_ref()?.0.as_second();
+            let deadline = self.deadline_to_tell(job)?;
             return (member.deadline != Some(deadline)).then_some(Chore::Retime(deadline));
         }
         if member.started && !member.any_container_runs {

@@ -64,9 +64,15 @@ pub fn over(status: &HpcJobStatus) -> HpcJobStatus {
 }
 
 /// Whether a change to a waiting job's status can wait its turn among thousands.
+/// Whole queues flip between the reasons of queueing, as room comes and goes.
 pub fn is_refresh(before: &HpcJobStatus, after: &HpcJobStatus) -> bool {
-    let gist =
-        |it: &HpcJobStatus| (it.reason, it.observed_generation, it.estimated_start.is_some());
+    let gist = |it: &HpcJobStatus| {
+        (
+            it.reason.filter(|it| !it.is_queueing()),
+            it.observed_generation,
+            it.estimated_start.is_some(),
+        )
+    };
     gist(before) == gist(after)
         && (&before.reservation, &before.reservation_moved)
             == (&after.reservation, &after.reservation_moved)

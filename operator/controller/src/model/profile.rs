@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_crds::HpcJobSpec;
+use berth_crds::{HpcJobSpec, hpc_job::Placement};
 use berth_scheduler::{Demand, Resources};
 use k8s_openapi::api::core::v1::{NodeSelector, Pod, PodSpec};
 
@@ -18,6 +18,8 @@ use crate::gang::{AGENT_CONTAINER, Member, requirements};
 pub struct Profile {
     pub demand: Demand,
     pub charge: Demand,
+    pub queue: String,
+    pub placement: Placement,
     pub rules: PodRules,
     /// Equal for jobs that the same nodes suit.
     pub rules_key: Arc<str>,
@@ -64,6 +66,8 @@ impl Profile {
             scope: Scope::of(sample, &charge.of(1)),
             charge,
             rules_key: format!("{} {:?} {rules:?}", job.queue, job.placement()).into(),
+            queue: job.queue.clone(),
+            placement: job.placement().clone(),
             rules,
             on_one_node: volumes.on_one_node,
             grace_seconds: grace_seconds(sample),

@@ -30,6 +30,8 @@ pub struct Candidate<'a> {
     pub profile: Arc<Profile>,
     /// Whether admission has vouched for the profile. If not, the job may wait but not start.
     pub is_confirmed: bool,
+    /// The profile is an earlier one or a guess, and only keeps the room of a promise.
+    pub is_stand_in: bool,
     pub standing: Standing<'a>,
 }
 
@@ -53,20 +55,16 @@ pub fn queue(
                 experience.guess(candidate.job, candidate.walltime, inputs.now),
             )
         });
-        // An edit must not cost a job its right to a promise.
-        let is_owed = candidate.standing.exists();
         planner::Job {
             shape,
             runtime: candidate.runtime(),
             guess,
             submitted: time(candidate.queued_at(inputs.now)),
             priority: Priority { queue: candidate.queue.priority, job: spec.priority },
-            reserve_after: Some(if is_owed {
-                0
-            } else {
-                candidate.queue.reserve_after().seconds()
-            }),
-            promise: candidate.standing.booking(candidate.runtime(), table),
+            reserve_after: Some(candidate.queue.reserve_after().seconds()),
+            promise: candidate.standing.booking(table),
+            is_edited: candidate.standing.is_outdated(candidate.runtime()),
+            is_tentative: !candidate.is_confirmed,
             avoid: status.avoided_nodes.iter().filter_map(|node| table.id(node)).collect(),
         }
     });

@@ -102,7 +102,7 @@ impl Survey<'_> {
         for tenant in
             room.tenants().filter(|it| allotment.is_hindered_by(it.job.spec, &(now..it.until)))
         {
-            let held = tenant.held.iter().map(|(node, _)| node.0);
+            let held = tenant.held.keys().map(|node| node.0);
             let mut within = held.filter(|&node| allotment.nodes.contains(node)).peekable();
             ends.extend(within.peek().map(|_| tenant.until));
             nodes.extend(within);

@@ -17,7 +17,7 @@ use itertools::Itertools;
 use super::Candidate;
 use crate::{
     index::Index,
-    model::{node::Node, rules::Rule},
+    model::{node::Node, profile::Profile, rules::Rule},
 };
 
 pub struct NodeTable {
@@ -89,14 +89,15 @@ impl NodeTable {
         let mut known = std::mem::take(&mut self.eligibility);
         for candidate in candidates.iter().unique_by(|it| &it.profile.rules_key) {
             let key = &candidate.profile.rules_key;
-            let eligibility = known.remove(key).unwrap_or_else(|| self.check(index, candidate));
+            let eligibility =
+                known.remove(key).unwrap_or_else(|| self.check(index, &candidate.profile));
             self.eligibility.insert(key.clone(), eligibility);
         }
     }
 
-    fn check(&self, index: &Index, Candidate { job, profile, .. }: &Candidate) -> Eligibility {
-        let of_queue = index.classes_of_queue(&job.spec.queue);
-        let placement = job.spec.placement();
+    fn check(&self, index: &Index, profile: &Profile) -> Eligibility {
+        let Profile { queue, placement, .. } = profile;
+        let of_queue = index.classes_of_queue(queue);
         let of_job = &placement.node_classes;
         let [included, excluded] = [&placement.include, &placement.exclude]
             .map(|list| list.as_ref().map(|list| self.named(list)));
@@ -112,9 +113,7 @@ impl NodeTable {
             } else if excluded.as_ref().is_some_and(|(nodes, _)| nodes.contains(id)) {
                 Some(Rule::Exclude)
             } else {
-                profile
-                    .rules
-                    .broken_by(node, &index.granted_tolerations(&job.spec.queue, of_job, node))
+                profile.rules.broken_by(node, &index.granted_tolerations(queue, of_job, node))
             };
             match broken {
                 Some(rule) => *ruled_out.entry(rule).or_default() += 1,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use berth_crds::hpc_job::Promise;
-use berth_scheduler::{Booking, Decision, NoPromise, Share, Span};
+use berth_crds::hpc_job::{NodeShare, Promise};
+use berth_scheduler::{self as planner, Booking, Decision, NoPromise, Share, Span};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Candidate, Inputs, NodeTable, Verdict, Waiting, time, timestamp};
@@ -19,7 +19,7 @@ pub struct Standing<'a> {
     /// The last pass's copy, which spares making another.
     shared: Option<&'a Arc<Promise>>,
     pub profile: Option<&'a Arc<Profile>>,
-    /// The promise was made for an earlier spec, which may have been smaller.
+    /// The promise was made for an earlier spec.
     pub is_edited: bool,
     moved: Option<&'a str>,
 }
@@ -37,7 +37,7 @@ impl<'a> Standing<'a> {
             _ => Self {
                 promise: status.reservation.as_ref(),
                 shared: None,
-                profile: None,
+                profile: inputs.memories.get(&job.key).and_then(|it| it.profile.as_ref()),
                 is_edited: status.reservation.is_some()
                     && status.observed_generation != job.generation,
                 moved: status.reservation_moved.as_deref(),
@@ -49,17 +49,19 @@ impl<'a> Standing<'a> {
         self.promise.is_some()
     }
 
-    /// The room that is the job's by right. If it now needs other room, it must queue for that
-    /// behind every other promise.
-    pub fn booking(self, runtime: Span, table: &NodeTable) -> Option<Booking> {
-        let promise = self.promise.filter(|_| !self.is_edited)?;
-        let start = time(promise.start_by.0);
-        let kept_until = promise.kept_until.as_ref().map(|until| until.0);
-        let shares = promise.allocation.iter();
-        let shares =
-            shares.filter_map(|it| Some(Share { node: table.id(&it.node)?, tasks: it.tasks }));
-        (kept_until == timestamp(runtime.from(start).end))
-            .then(|| Booking { start, shares: shares.collect() })
+    pub fn booking(self, table: &NodeTable) -> Option<Booking> {
+        let Promise { start_by, allocation, .. } = self.promise?;
+        let share = |it: &NodeShare| Some(Share { node: table.id(&it.node)?, tasks: it.tasks });
+        Some(Booking {
+            start: time(start_by.0),
+            shares: allocation.iter().filter_map(share).collect(),
+        })
+    }
+
+    /// Whether the job may need other room than was kept for it: a queue's default can change too.
+    pub fn is_outdated(self, runtime: Span) -> bool {
+        let has_changed = |it: &Promise| it.kept_until != kept_until(time(it.start_by.0), runtime);
+        self.is_edited || self.promise.is_some_and(has_changed)
     }
 
     pub fn promise(self) -> Option<&'a Promise> {
@@ -76,8 +78,13 @@ pub fn add(
     table: &NodeTable,
 ) -> Waiting {
     let Standing { promise: before, shared, moved, .. } = candidate.standing;
+    let is_outdated = candidate.standing.is_outdated(candidate.runtime());
+    let record = |booking: &Booking| record(booking, candidate.runtime(), table).map(Arc::new);
     let promise = match decision {
-        Decision::Promise(booking) => record(booking, candidate.runtime(), table).map(Arc::new),
+        Decision::Promise(booking) => record(booking),
+        Decision::Keep if is_outdated => {
+            candidate.standing.booking(table).as_ref().and_then(record)
+        }
         Decision::Keep => shared.cloned().or_else(|| before.cloned().map(Arc::new)),
         Decision::Start(_) | Decision::Wait(_) => None,
     };
@@ -89,7 +96,10 @@ pub fn add(
     let broken =
         before.filter(|before| promise.as_ref().is_none_or(|it| before.start_by < it.start_by));
     let news = broken.map(|Promise { start_by, .. }| {
-        let cause = breach.as_deref().unwrap_or("the job or its queue was changed");
+        let cause = breach
+            .as_deref()
+            .filter(|_| !is_outdated)
+            .unwrap_or("the job or its queue was changed");
         format!("Its promised start of {} could not be kept, as {cause}.", start_by.0)
     });
     Waiting {
@@ -104,10 +114,14 @@ fn record(booking: &Booking, runtime: Span, table: &NodeTable) -> Option<Promise
     let allocation = table.allocation(&booking.shares);
     Some(Promise {
         start_by: Time(timestamp(booking.start)?),
-        kept_until: timestamp(runtime.from(booking.start).end).map(Time),
+        kept_until: kept_until(booking.start, runtime),
         nodes: host_list(&allocation),
         allocation,
     })
+}
+
+fn kept_until(start: planner::Time, runtime: Span) -> Option<Time> {
+    timestamp(runtime.from(start).end).map(Time)
 }
 
 fn excuse(why: NoPromise) -> Option<&'static str> {

@@ -139,7 +139,7 @@ impl<'a> Allotment<'a> {
         let now = time(inputs.now);
         let running =
             room.tenants().filter(|it| self.is_hindered_by(it.job.spec, &(now..it.until)));
-        let busy: NodeSet = running.flat_map(|it| &it.held).map(|(node, _)| node.0).collect();
+        let busy: NodeSet = running.flat_map(|it| it.held.keys()).map(|node| node.0).collect();
         let promises =
             candidates.iter().filter_map(|it| Some((it.job.spec, it.standing.promise()?)));
         let in_the_way = promises.filter(|(spec, promise)| {

@@ -1,6 +1,10 @@
 //! What is taken of each node and quota: by pods, and by gangs whose pods do not exist yet.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use berth_crds::Phase;
 use berth_scheduler::{self as planner, Hold, NodeId, Quota, QuotaId, Resources, Time};
@@ -46,8 +50,8 @@ pub struct Tenant<'a> {
     expected: Time,
     /// The last end of its holds.
     pub until: Time,
-    pub held: Vec<(NodeId, Resources)>,
-    pub charged: Vec<(QuotaId, Resources)>,
+    pub held: BTreeMap<NodeId, Resources>,
+    pub charged: BTreeMap<QuotaId, Resources>,
     /// Whether to fill `held` and `charged`, which few passes need.
     is_itemized: bool,
 }
@@ -155,8 +159,8 @@ impl<'a> Room<'a> {
             ends: [deadline, status.stopping_since.as_ref().map(|since| since.0)],
             expected: self.experience.expected_end(job, walltime, started, now),
             until: time(now),
-            held: Vec::new(),
-            charged: Vec::new(),
+            held: BTreeMap::new(),
+            charged: BTreeMap::new(),
             is_itemized: false,
         })
     }
@@ -250,8 +254,8 @@ impl<'a> Room<'a> {
             tenant.until = tenant.until.max(until);
             expected = if until == Time::NEVER { until } else { until.min(tenant.expected) };
             if tenant.is_itemized {
-                tenant.held.extend(held.clone());
-                tenant.charged.extend(charged.clone());
+                held.iter().for_each(|(node, it)| *tenant.held.entry(*node).or_default() += it);
+                charged.clone().for_each(|(id, it)| *tenant.charged.entry(id).or_default() += &it);
             }
         }
         for (quota, resources) in charged {

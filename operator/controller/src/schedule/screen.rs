@@ -18,6 +18,13 @@ const ADMISSION_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a dry run may take before the job says that it waits for one.
 const ADMISSION_SILENCE: Duration = Duration::from_secs(5);
 
+/// After a restart nothing starts until the promised jobs' dry runs are back. That wait ends when
+/// no answer has come for [`ADMISSION_SILENCE`], or after this long.
+const LONGEST_BLINDNESS: Duration = Duration::from_mins(1);
+
+/// How many dry runs in a row may go unanswered before a job loses its promise.
+const FAILURES_FORGIVEN: u32 = 5;
+
 pub enum Screening<'a> {
     Passed(Box<Candidate<'a>>),
     Decided(Verdict),
@@ -54,6 +61,7 @@ pub fn screen<'a>(
     let limits = index.required_limits(namespace);
     let context = Context { has_deadline: walltime.is_some(), limits };
     let admission = admissions.key_for(job.job);
+    let last_answer = admissions.last_answer;
     let (entry, ticket) = admissions.look_up(admission, job.job, context, now);
     outputs.again_by(entry.retry_at().filter(|&at| now < at));
     let sample = || Blueprint::new(job, limits, settings).sample(walltime, now);
@@ -65,43 +73,54 @@ pub fn screen<'a>(
         pod: sample(),
     }));
 
-    let passed = |profile, is_confirmed| {
-        Screening::Passed(Box::new(Candidate {
+    let passed = |profile, is_confirmed, is_stand_in| {
+        let candidate = Candidate {
             job,
             queue,
             admission,
             walltime,
             profile,
             is_confirmed,
+            is_stand_in,
             standing,
-        }))
+        };
+        Screening::Passed(Box::new(candidate))
     };
-    let is_early = now < entry.since + ADMISSION_PATIENCE;
-    match (entry.answer.clone(), standing.profile) {
-        (Some(Answer::Admitted(profile)), _) => passed(profile, true),
-        (Some(Answer::OverQuota(profile, _)), _) => passed(profile, false),
-        (Some(Answer::Invalid(words)), _) => Screening::Decided(Verdict::Invalid(words)),
-        // A promise outlasts a server that cannot answer for a while.
-        (None | Some(Answer::Refused(Reason::AdmissionPending, _)), Some(profile)) => {
-            passed(profile.clone(), false)
+    let stand_in = || {
+        let as_built = || Arc::new(Profile::as_built(job.spec, limits, sample()));
+        passed(standing.profile.cloned().unwrap_or_else(as_built), false, true)
+    };
+    let patience_ends = match (standing.exists(), standing.profile) {
+        (false, _) => entry.since + ADMISSION_PATIENCE,
+        (true, None) => {
+            (entry.since.max(last_answer) + ADMISSION_SILENCE).min(entry.since + LONGEST_BLINDNESS)
         }
-        (None, _) if is_early && !standing.is_edited => {
-            outputs.again_by(Some(entry.since + ADMISSION_PATIENCE));
-            Screening::Asking
+        (true, Some(_)) => now,
+    };
+    match entry.answer.clone() {
+        Some(Answer::Admitted(profile)) => passed(profile, true, false),
+        Some(Answer::OverQuota(profile, _)) => passed(profile, false, false),
+        Some(Answer::Invalid(words)) => Screening::Decided(Verdict::Invalid(words)),
+        Some(Answer::Refused(Reason::AdmissionPending, _))
+            if standing.exists() && entry.refusals <= FAILURES_FORGIVEN =>
+        {
+            stand_in()
         }
-        (None | Some(Answer::Refused(Reason::AdmissionPending, _)), _) if standing.exists() => {
-            passed(Arc::new(Profile::as_built(job.spec, limits, sample())), false)
-        }
-        (Some(Answer::Refused(reason, message)), _) => {
+        Some(Answer::Refused(reason, message)) => {
             Screening::Decided(Verdict::wait(reason, message))
         }
+        None if now < patience_ends => {
+            outputs.again_by(Some(patience_ends));
+            Screening::Asking
+        }
+        None if standing.exists() => stand_in(),
         // A reason from before a restart is more use than this one.
-        (None, _) if job.status.reason.is_some() => Screening::Deferred,
-        (None, _) if now < entry.since + ADMISSION_SILENCE => {
+        None if job.status.reason.is_some() => Screening::Deferred,
+        None if now < entry.since + ADMISSION_SILENCE => {
             outputs.again_by(Some(entry.since + ADMISSION_SILENCE));
             Screening::Deferred
         }
-        (None, _) => Screening::Decided(Verdict::wait(
+        None => Screening::Decided(Verdict::wait(
             Reason::AdmissionPending,
             "Waiting for the API server to check its pods.",
         )),

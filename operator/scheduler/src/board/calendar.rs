@@ -2,7 +2,7 @@
 //!
 //! They stay off the timelines, where a daily window on a thousand nodes would be a million steps.
 
-use std::ops::Range;
+use std::{iter::zip, ops::Range};
 
 use super::agree;
 use crate::{NodeId, NodeSet, Reservation, ReservationId, Snapshot, Span, Time};
@@ -10,13 +10,23 @@ use crate::{NodeId, NodeSet, Reservation, ReservationId, Snapshot, Span, Time};
 pub struct Calendar<'a> {
     reservations: &'a [Reservation],
     reserved: NodeSet,
+    /// For each reservation, the longest time from the end of a window to the next.
+    longest_gaps: Vec<Span>,
 }
 
 impl<'a> Calendar<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut reserved = NodeSet::new();
         snapshot.reservations.iter().for_each(|it| reserved.union_with(&it.nodes));
-        Self { reservations: &snapshot.reservations, reserved }
+        let longest_gap = |Reservation { windows, known_until, .. }: &Reservation| {
+            let next_starts =
+                windows.iter().skip(1).map(|window| window.start).chain([*known_until]);
+            Span::of(
+                zip(windows, next_starts).map(|(it, next)| next.since(it.end)).max().unwrap_or(0),
+            )
+        };
+        let longest_gaps = snapshot.reservations.iter().map(longest_gap).collect();
+        Self { reservations: &snapshot.reservations, reserved, longest_gaps }
     }
 
     /// The first time, `from` or later, from which a job with reservation `own` may use a node.
@@ -38,8 +48,14 @@ impl<'a> Calendar<'a> {
         window: &Range<Time>,
     ) -> Option<ReservationId> {
         let objects = |&id: &usize| {
-            let span = Span::of(window.end.since(window.start));
-            self.allows(id, node, own, window.start, span) != Some(window.start)
+            let Reservation { nodes, known_until, .. } = &self.reservations[id];
+            let next = self.coming(id, window.start).first();
+            if own == Some(ReservationId(id)) {
+                !nodes.contains(node.0)
+                    || next.is_none_or(|it| window.start < it.start || it.end < window.end)
+            } else {
+                nodes.contains(node.0) && next.map_or(*known_until, |it| it.start) < window.end
+            }
         };
         (0..self.concerned(node, own)).rfind(objects).map(ReservationId)
     }
@@ -53,6 +69,12 @@ impl<'a> Calendar<'a> {
         }
     }
 
+    /// The windows of a reservation that have not closed by a time.
+    fn coming(&self, id: usize, time: Time) -> &[Range<Time>] {
+        let windows = &self.reservations[id].windows;
+        &windows[windows.partition_point(|window| window.end <= time)..]
+    }
+
     fn allows(
         &self,
         id: usize,
@@ -61,12 +83,12 @@ impl<'a> Calendar<'a> {
         from: Time,
         span: Span,
     ) -> Option<Time> {
-        let Reservation { nodes, windows, known_until } = &self.reservations[id];
+        let Reservation { nodes, known_until, .. } = &self.reservations[id];
         let is_own = own == Some(ReservationId(id));
         if !nodes.contains(node.0) {
             return (!is_own).then_some(from);
         }
-        let mut coming = windows[windows.partition_point(|it| it.end <= from)..].iter();
+        let mut coming = self.coming(id, from).iter();
         if is_own {
             let start = |window: &Range<Time>| window.start.max(from);
             return coming.find(|it| span.from(start(it)).end <= it.end).map(start);
@@ -75,6 +97,8 @@ impl<'a> Calendar<'a> {
         for window in coming {
             if span.from(start).end <= window.start {
                 break;
+            } else if span > self.longest_gaps[id] {
+                return None;
             }
             start = window.end;
         }

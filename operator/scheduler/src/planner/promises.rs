@@ -16,12 +16,12 @@ pub const MAX_PROMISES: usize = 5_000;
 const SLIDE: u32 = 120;
 
 impl Pass<'_> {
-    /// Books the standing promises that still hold, and returns their jobs, soonest first.
+    /// Books the standing promises that still hold, and returns the jobs that go on waiting.
     pub(super) fn keep_promises(&mut self) -> Vec<usize> {
         let jobs = self.snapshot.jobs.iter().enumerate();
         let mut standing: Vec<_> =
             jobs.filter_map(|(index, job)| Some((index, job.promise.as_ref()?))).collect();
-        standing.sort_by_key(|(_, promise)| promise.start);
+        standing.sort_by_key(|&(job, promise)| (self.snapshot.jobs[job].is_edited, promise.start));
         // After an outage, all are as late as the first.
         let outage = standing.first().map_or(0, |(_, first)| self.snapshot.now.since(first.start));
 
@@ -54,13 +54,15 @@ impl Pass<'_> {
     /// When a promised job can start on the nodes of its promise, if that is by `latest`.
     fn recheck(&self, job: usize, promise: &Booking, latest: Time) -> Result<Time, Breach> {
         let (shape, shares) = (self.snapshot.shape_of(job), &promise.shares);
-        let is_usable = |&Share { node, tasks }: &Share| {
+        let is_usable = |(rank, &Share { node, tasks }): (usize, &Share)| {
+            let may_be_short = shape.tasks_per_node.is_none() || rank + 1 == shares.len();
             shape.suitable.contains(node.0)
                 && self.snapshot.nodes[node.0].up
-                && tasks <= shape.most_per_node()
+                && (tasks == shape.most_per_node()
+                    || (may_be_short && tasks < shape.most_per_node()))
         };
         let tasks: u64 = shares.iter().map(|share| u64::from(share.tasks)).sum();
-        if tasks != shape.tasks.into() || !shares.iter().all(is_usable) {
+        if tasks != shape.tasks.into() || !shares.iter().enumerate().all(is_usable) {
             return Err(Breach::NodeLost);
         }
 
@@ -110,7 +112,7 @@ impl Pass<'_> {
         let (shape, window) = (self.snapshot.shape_of(job), self.window(job, promise.start));
         self.board.release(shape, &promise.shares, &window);
         let has_started = self.try_start(job);
-        if !has_started {
+        if !has_started || self.snapshot.jobs[job].is_tentative {
             self.board.book(shape, &promise.shares, &window);
         }
         has_started
@@ -151,6 +153,9 @@ impl Pass<'_> {
             return Err(NoPromise::Quota);
         }
         let job = &self.snapshot.jobs[index];
+        if !self.board.not_before(job).is_known() {
+            return Err(NoPromise::NoTime);
+        }
         let from = self.snapshot.now.plus(1);
         let found = self.board.earliest(job, job.runtime, from).filter(|it| it.start.is_known());
         let Booking { start, shares } = found.ok_or(NoPromise::NoTime)?;

@@ -34,3 +34,12 @@ fn the_tail_of_a_vast_queue_is_forecast_from_totals() {
     let starts = starts(full.job(2000).and(|job| job.guess.expected = 10).repeated(2999).job(2001));
     assert_eq!(starts[2999..], [Some(100 + 2999 * 10), None]);
 }
+
+#[test]
+fn a_reservation_is_forecast_to_go_by_the_walltime() {
+    let reserved = busy().reserve(&[0], [(500, 2000)]);
+    assert_eq!(
+        starts(reserved.job(1).lasting(450).and(|job| job.guess.expected = 20)),
+        [Some(2000)]
+    );
+}

@@ -125,3 +125,26 @@ fn past_the_limit_only_a_job_with_a_priority_is_promised() {
     let second = plan(&queue.job(1).and(|job| job.priority.job = 1).0).decisions;
     assert_eq!(second[MAX_PROMISES..], [Decision::Wait(NoPromise::Limit), promise(5001, [(0, 1)])]);
 }
+
+#[test]
+fn an_edited_job_keeps_its_promise_unless_it_has_grown_into_another() {
+    let decisions = |seconds| {
+        let edited =
+            cluster([1]).busy(0, 1, Time(100)).job(1).lasting(seconds).promised(100, [(0, 1)]);
+        edited
+            .and(|job| job.is_edited = true)
+            .job(1)
+            .lasting(500)
+            .promised(150, [(0, 1)])
+            .decisions()
+    };
+    assert_eq!(decisions(40), [Decision::Keep, Decision::Keep]);
+    assert_eq!(decisions(51), [promise(650, [(0, 1)]), Decision::Keep]);
+}
+
+#[test]
+fn a_start_that_may_not_happen_gives_no_promised_room_away() {
+    let promised =
+        cluster([1]).job(1).lasting(50).promised(100, [(0, 1)]).and(|job| job.is_tentative = true);
+    assert_eq!(plan(&promised.job(1).lasting(60).due().0).decisions[1], promise(150, [(0, 1)]));
+}

@@ -30,6 +30,8 @@ pub fn plain_job(shape: usize) -> Job {
         priority: Priority::default(),
         reserve_after: None,
         promise: None,
+        is_edited: false,
+        is_tentative: false,
         avoid: Vec::new(),
     }
 }
@@ -94,8 +96,8 @@ impl Scenario {
     pub fn extending(self, node: usize, cores: u64, during: Range<i64>) -> Self {
         let mut this = self.busy(node, cores, Time(during.start));
         this.0.extensions.push(Extension {
-            held: vec![(NodeId(node), amounts([(CPU, cores)]))],
-            charged: Vec::new(),
+            held: [(NodeId(node), amounts([(CPU, cores)]))].into(),
+            charged: [].into(),
             reservation: None,
             during: Time(during.start)..Time(during.end),
         });

@@ -72,9 +72,10 @@ impl Report<'_> {
             present.iter().map(|&size| figure(&sizes[size]) / HOUR).collect_vec()
         };
         let series = sizes.iter().map(hours).collect_vec();
-        let name = |&size: &usize| match 1u64 << (2 * size) {
-            1 => "1".into(),
-            most => format!("{}–{most}", most / 4 + 1),
+        let largest = self.workload.jobs.iter().map(|job| u64::from(job.cores)).max().unwrap_or(1);
+        let name = |&size: &usize| {
+            let most = 1u64 << (2 * size);
+            [most / 4 + 1, most.min(largest)].iter().dedup().join("–")
         };
         let y = Axis::up_to(series.iter().flatten().copied().fold(0.0, f64::max), "hours");
         chart::bars(&series, &present.iter().map(name).collect_vec(), "cores", &y)

@@ -159,6 +159,7 @@ async fn a_job_that_can_never_run_says_so_and_holds_nothing() -> Result<()> {
     }
     assert_eq!(site.run("fits", "tasks: 8").await?.len(), 8);
 
+    site.delete("spread").await?;
     site.nodes.add(SimulatedNode::new("n3").allocatable("cpu", 9)).await?;
     assert_eq!(site.running("wide", 1).await?.len(), 9);
     Ok(())

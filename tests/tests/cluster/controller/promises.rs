@@ -79,6 +79,9 @@ async fn a_promise_that_has_to_move_says_why() -> Result<()> {
     site.run("short", "tasks: 4, walltime: 1h").await?;
     site.run("long", "tasks: 4, walltime: 2h").await?;
     let first = site.promise("job", "tasks: 4, walltime: 1h").await?;
+    site.edit("job", "walltime: 30m, env: [{name: A, value: b}]").await?;
+    let kept = site.until("job", |_| true).await?.reservation.unwrap();
+    assert_eq!((&kept.start_by, kept.kept_until < first.kept_until), (&first.start_by, true));
     site.kubectl(&format!("cordon {}", first.nodes)).await?;
 
     let moved = site.until("job", |status| status.reservation_moved.is_some()).await?;
@@ -110,11 +113,20 @@ async fn estimates_learn_from_finished_jobs_and_outlast_a_restart() -> Result<()
                 startedAt: '2020-01-01T00:00:00Z', finishedAt: '2020-01-01T02:00:00Z'";
     site.set_status("hpcjob/old", past).await?;
     site.start_operator().await?;
-    site.until("second", |it| {
+    let in_two_hours = |it: &HpcJobStatus| {
         it.estimated_start.as_ref().is_some_and(|at| hours_until(at.0).round() == 2.0)
-    })
-    .await?;
+    };
+    site.until("second", in_two_hours).await?;
     assert_eq!(site.status("never").await?.estimated_start, None);
+
+    // So does the next, though that job has been deleted.
+    site.delete("old").await?;
+    site.kubectl("wait configmap/berth-history --namespace=berth-system --for=jsonpath={.data}")
+        .await?;
+    site.kill_operator().await?;
+    site.set_status("hpcjob/second", "estimatedStart: null").await?;
+    site.start_operator().await?;
+    site.until("second", in_two_hours).await?;
     Ok(())
 }
 

@@ -63,3 +63,13 @@ async fn a_walltime_can_be_shortened_or_given_to_a_job_that_had_none() -> Result
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn all_of_a_jobs_pods_on_a_node_count_against_a_promise_there() -> Result<()> {
+    let site = Site::promising(1).await?;
+    site.run("job", "tasks: 4, walltime: 1h").await?;
+    site.promise("next", "tasks: 2, walltime: 1h").await?;
+    site.edit("job", "walltime: 2h").await?;
+    assert_mentions(&site.until("job", has("1h")).await?.message, "promised start");
+    Ok(())
+}
