@@ -1,4 +1,4 @@
-# Every Tuesday morning, no job runs on any node.
+# Every Tuesday morning, no job runs on any node. So every job now needs a walltime, of under a week.
 apiVersion: berth.dev/v1alpha1
 kind: Reservation
 metadata: {name: patch-day}

@@ -153,7 +153,7 @@ impl JsonSchema for Walltime {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         schema(Some(rule(
             "type(self) == int || self.matches('[1-9]')",
-            "must be longer than zero: leave it out for the default, or for no limit",
+            "must be longer than zero. For a walltime, leave it out to get the default, or no limit",
         )))
     }
 }

@@ -3,6 +3,7 @@
 mod burst;
 mod latency;
 mod promises;
+mod queue;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -30,6 +31,8 @@ pub enum Benchmark {
     Placement,
     /// From `kubectl apply` until an MPI rank prints, on real kubelets. Needs root.
     FirstOutput,
+    /// From submission until every job of a long queue shows a promise and an estimate.
+    Queue,
     /// Pods placed per second on 1,000 nodes, beside kube-scheduler and the API server's limit.
     Burst,
 }
@@ -50,6 +53,9 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
     }
     if wanted(Benchmark::FirstOutput) {
         latency::first_output().await?;
+    }
+    if wanted(Benchmark::Queue) {
+        queue::time().await?;
     }
     if wanted(Benchmark::Burst) {
         burst::race().await?;

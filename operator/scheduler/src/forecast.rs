@@ -32,8 +32,8 @@ pub fn forecast<'a>(
     waiting.retain(|&job| !matches!(plan.decisions[job], Decision::Start(_)));
     waiting.sort_by_key(|&index| {
         let job = &snapshot.jobs[index];
-        let by_age = promise(index).is_some() || snapshot.order.is_senior(job, snapshot.now);
-        (promise(index).is_none(), Reverse(job.priority), if by_age { index } else { usize::MAX })
+        let age = if snapshot.order.is_senior(job, snapshot.now) { index } else { usize::MAX };
+        (promise(index).map_or(Time::NEVER, |it| it.start), Reverse(job.priority), age)
     });
     waiting.into_iter().map(move |job| {
         (job, forecast.start(job).into_iter().chain(promise(job).map(|it| it.start)).min())

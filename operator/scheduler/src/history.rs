@@ -81,6 +81,8 @@ impl<User> Default for History<User> {
 
 impl<User: Hash + Eq> History<User> {
     pub fn learn(&mut self, user: User, request: Request, run: u32, end: Time) {
+        // Stopping takes time, and a walltime can be cut to less than has been run.
+        let run = run.min(request.walltime.seconds().unwrap_or(run));
         if request.walltime.seconds().is_some_and(|walltime| run < walltime / 2) {
             self.proof += u64::from(run);
         }

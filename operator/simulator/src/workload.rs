@@ -51,7 +51,7 @@ impl Skip {
             Self::NoWalltime => "with no walltime",
             Self::NoCores => "with no cores",
             Self::OverMaxWalltime => "over the queue's maxWalltime",
-            Self::TooLarge => "too large for the cluster",
+            Self::TooLarge => "too large for the cluster's cores or memory",
         }
     }
 }

@@ -2636,7 +2636,9 @@ spec:
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
-                - message: "must be longer than zero: leave it out for the default, or for no limit"
+                - message: >-
+                    must be longer than zero. For a walltime, leave it out to get the default, or
+                    no limit
                   rule: type(self) == int || self.matches('[1-9]')
               workingDir:
                 description: "The directory to run in. Left out: the image's."
@@ -2882,7 +2884,9 @@ spec:
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
-                - message: "must be longer than zero: leave it out for the default, or for no limit"
+                - message: >-
+                    must be longer than zero. For a walltime, leave it out to get the default, or
+                    no limit
                   rule: type(self) == int || self.matches('[1-9]')
             required:
             - phase

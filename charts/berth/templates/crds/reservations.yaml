@@ -60,7 +60,9 @@ spec:
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
-                - message: "must be longer than zero: leave it out for the default, or for no limit"
+                - message: >-
+                    must be longer than zero. For a walltime, leave it out to get the default, or
+                    no limit
                   rule: type(self) == int || self.matches('[1-9]')
               end:
                 description: When the first window closes.
@@ -111,7 +113,9 @@ spec:
                       rule: >-
                         type(self) == string && self != '' &&
                         self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
-                    - message: "must be longer than zero: leave it out for the default, or for no limit"
+                    - message: >-
+                        must be longer than zero. For a walltime, leave it out to get the default, or
+                        no limit
                       rule: type(self) == int || self.matches('[1-9]')
                   timeZone:
                     description: "A period of whole days keeps to the clock of this zone, such as Europe/Berlin, through daylight saving time. Left out: UTC."

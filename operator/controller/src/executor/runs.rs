@@ -21,7 +21,9 @@ impl Executor {
 
     pub async fn save_runs(&self, namespace: &str, runs: &[Run]) -> Result<(), Error> {
         let data = json!({KEY: json!(runs).to_string()});
-        let patch = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data}));
+        let patch = Patch::Apply(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data}),
+        );
         let (api, params) = (self.api::<ConfigMap>(namespace), PatchParams::apply("berth").force());
         self.gate.send(namespace, Lane::Reports, api.patch(NAME, &params, &patch)).await.map(drop)
     }

@@ -26,7 +26,14 @@ impl Words<'_> {
     pub fn wait(&self, wait: &Wait, job: usize, candidate: &Candidate) -> Waiting {
         let shape = &self.snapshot.shapes[self.snapshot.jobs[job].shape.0];
         let suitable = count(shape.suitable.count_ones(..), "suitable node");
-        let usable = shape.suitable.ones().filter(|&node| self.snapshot.nodes[node].up).count();
+        let up = shape
+            .suitable
+            .ones()
+            .map(|node| &self.snapshot.nodes[node])
+            .filter(|node| node.up)
+            .collect_vec();
+        let usable =
+            up.iter().filter(|node| shape.demand.tasks_in(|id| node.capacity.get(id)) > 0).count();
         let waiting_for = |short: &[ResourceId]| {
             format!(
                 "Waiting for {} on its {}",
@@ -51,7 +58,7 @@ impl Words<'_> {
                 "It fits only if nodes that are cordoned, not ready or under pressure return.".into(),
             ),
             Wait::Quota { quota, resource, needed } => return self.quota(quota, resource, needed),
-            Wait::NoWindow(id) => (Reason::Reservation, false, self.no_window(id, shape)),
+            Wait::NoWindow(id) => (Reason::Reservation, false, self.no_window(id, shape, candidate)),
             Wait::Reserved(id) => (Reason::Reservation, true, self.reserved(id, shape)),
             Wait::Squatters { ref short } => {
                 let message = waiting_for(short) + ", held by pods that have no deadline or are stuck.";
@@ -66,7 +73,7 @@ impl Words<'_> {
         };
         Waiting {
             can_run,
-            ..Waiting::new(reason, message + &self.ruled_out(shape, usable, candidate))
+            ..Waiting::new(reason, message + &self.ruled_out(shape, up.len(), usable, candidate))
         }
     }
 
@@ -102,35 +109,39 @@ impl Words<'_> {
         Waiting { can_run, ..Waiting::new(Reason::Quota, message) }
     }
 
-    fn no_window(&self, id: ReservationId, shape: &Shape) -> String {
+    fn no_window(&self, id: ReservationId, shape: &Shape, candidate: &Candidate) -> String {
         let place =
             if shape.reservation == Some(id) { "within a window" } else { "between the windows" };
-        let name = self.reserved[id].name();
+        let (subject, fix) = match candidate.walltime {
+            Some(_) => ("its walltime and grace period do", "a shorter spec.walltime"),
+            None => ("a job with no walltime does", "spec.walltime"),
+        };
         format!(
-            "It cannot run: its walltime and grace period do not fit {place} of Reservation {name}. Set a shorter spec.walltime."
+            "It cannot run: {subject} not fit {place} of Reservation {}. Set {fix}.",
+            self.reserved[id].name()
         )
     }
 
     fn reserved(&self, id: ReservationId, shape: &Shape) -> String {
-        let name = self.reserved[id].name();
+        let (name, window) = (self.reserved[id].name(), &self.reserved[id].windows[0]);
         if shape.reservation == Some(id) {
-            format!("Waiting for a window of Reservation {name} to open.")
-        } else {
-            format!(
-                "Waiting for nodes that Reservation {name} sets aside. A walltime that ends before its window may let the job go first."
-            )
+            return format!("Waiting for a window of Reservation {name} to open.");
         }
+        let advice = " A job can use them first only if its walltime ends before the window.";
+        let advice = if self.snapshot.now < window.start { advice } else { "" };
+        format!("Waiting for nodes that Reservation {name} sets aside.{advice}")
     }
 
     /// How many nodes each rule was the first to rule out, and the names that lead nowhere.
-    fn ruled_out(&self, shape: &Shape, usable: usize, candidate: &Candidate) -> String {
+    fn ruled_out(&self, shape: &Shape, up: usize, usable: usize, candidate: &Candidate) -> String {
         let eligibility = self.table.eligibility(candidate);
         let [allowed, suitable] =
             [&eligibility.suitable, &shape.suitable].map(|it| it.count_ones(..));
         let by_rule = eligibility.ruled_out.iter().map(|(&rule, &nodes)| (nodes, name(rule)));
         let others = [
             (allowed - suitable, "placement.reservation"),
-            (suitable - usable, "being cordoned or down"),
+            (suitable - up, "being cordoned or down"),
+            (up - usable, "having too little for one task"),
         ];
         let causes = by_rule.chain(others).filter(|&(nodes, _)| nodes > 0);
         let causes =

@@ -100,7 +100,7 @@ pub fn add(
             .as_deref()
             .filter(|_| !is_outdated)
             .unwrap_or("the job or its queue was changed");
-        format!("Its promised start of {} could not be kept, as {cause}.", start_by.0)
+        format!("Its promised start of {} was given up, as {cause}.", start_by.0)
     });
     Waiting {
         promise: promise.map(|promise| (promise, candidate.profile.clone())),

@@ -121,7 +121,11 @@ impl<'a> Allotment<'a> {
 
     /// Whether a job that is not this Reservation's own is in its way, if it stays that long.
     pub fn is_hindered_by(&self, job: &HpcJobSpec, during: &Range<Time>) -> bool {
-        job.placement().reservation.as_deref() != Some(self.name()) && self.meets(during)
+        !self.is_named_by(job) && self.meets(during)
+    }
+
+    fn is_named_by(&self, job: &HpcJobSpec) -> bool {
+        job.placement().reservation.as_deref() == Some(self.name())
     }
 
     /// Keeps the nodes that it has while they serve, and adds those that disturb least.
@@ -140,6 +144,8 @@ impl<'a> Allotment<'a> {
         let running =
             room.tenants().filter(|it| self.is_hindered_by(it.job.spec, &(now..it.until)));
         let busy: NodeSet = running.flat_map(|it| it.held.keys()).map(|node| node.0).collect();
+        let own = room.tenants().filter(|it| self.is_named_by(it.job.spec));
+        let in_use: NodeSet = own.flat_map(|it| it.held.keys()).map(|node| node.0).collect();
         let promises =
             candidates.iter().filter_map(|it| Some((it.job.spec, it.standing.promise()?)));
         let in_the_way = promises.filter(|(spec, promise)| {
@@ -159,7 +165,7 @@ impl<'a> Allotment<'a> {
                 self.spec.node_class.is_none() && !table.node(NodeId(node)).taints.is_empty();
             let conflicts = [&taken, &busy, &promised].map(|set| set.contains(node));
             // From the last node down, as jobs fill from the first.
-            (is_down, !is_kept, is_tainted, conflicts, Reverse(node))
+            (is_down, !is_kept, !in_use.contains(node), is_tainted, conflicts, Reverse(node))
         };
         pool(self.spec, table, inputs).ones().k_smallest_by_key(count, drawbacks).collect()
     }

@@ -43,3 +43,11 @@ fn a_reservation_is_forecast_to_go_by_the_walltime() {
         [Some(2000)]
     );
 }
+
+#[test]
+fn promised_jobs_are_forecast_in_the_order_of_their_promises() {
+    let first = busy().job(1).lasting(500).promised(1000, [(0, 1)]);
+    let Scenario(snapshot) = first.job(1).lasting(500).and(|job| job.priority.job = 5);
+    let starts: Vec<_> = forecast(&snapshot, &plan(&snapshot)).collect();
+    assert_eq!(starts, [(0, Some(Time(100))), (1, Some(Time(600)))]);
+}

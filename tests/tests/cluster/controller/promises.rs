@@ -86,7 +86,7 @@ async fn a_promise_that_has_to_move_says_why() -> Result<()> {
 
     let moved = site.until("job", |status| status.reservation_moved.is_some()).await?;
     assert!(moved.reservation.unwrap().start_by > first.start_by);
-    assert_mentions(&moved.message, "could not be kept, as one of its nodes is down");
+    assert_mentions(&moved.message, "was given up, as one of its nodes is down");
     assert_mentions(&moved.message, "Ruled out: 1 node by being cordoned or down");
     site.events_until("job", "PromiseMoved").await?;
 

@@ -21,7 +21,9 @@ async fn what_happens_during_an_outage_is_not_lost() -> Result<()> {
     let done = site.run("done", "").await?;
     let evicted = site.run("evicted", "").await?;
     site.run("deleted", "").await?;
-    site.run("overdue", "walltime: 4s").await?;
+    // Simulated kubelets run no agent, and know only the deadline at the queue's maximum.
+    site.define("Queue", "brief", "perJob: {maxWalltime: 4s}").await?;
+    site.run("overdue", "queue: brief").await?;
     site.kill_operator().await?;
 
     site.nodes.finish(&done[0], 0).await?;
