@@ -17,8 +17,9 @@ const NODES: u32 = 1000;
 const RUNS: usize = 3;
 const IN_FLIGHT: usize = 32;
 
-/// Jobs, and tasks in each.
-const WORKLOADS: [(u32, u32); 3] = [(500, 10), (10, 500), (3000, 1)];
+/// Jobs, the tasks in each, and Berth's walltime, with which its pods carry the agent.
+const WORKLOADS: [(u32, u32, Option<&str>); 4] =
+    [(500, 10, None), (500, 10, Some("1h")), (10, 500, None), (3000, 1, None)];
 
 #[derive(Clone, Copy, Debug)]
 enum Contestant {
@@ -32,26 +33,31 @@ pub async fn race() -> Result<()> {
     let mut table = String::from(
         "| Pods placed per second | Berth | Job + kube-scheduler | API server's limit |\n|---|---|---|---|",
     );
-    for (jobs, tasks) in WORKLOADS {
+    for (jobs, tasks, walltime) in WORKLOADS {
+        let name =
+            format!("{jobs} jobs of {tasks}{}", walltime.map_or("", |_| ", with a walltime"));
         let mut rates = contestants.map(|_| Vec::new());
         for _ in 0..RUNS {
             for (&contestant, rates) in contestants.iter().zip(&mut rates) {
-                let rate = pods_per_second(contestant, jobs, tasks).await?;
-                progress(format_args!(
-                    "{jobs} jobs of {tasks}, {contestant:?}: {rate:.0} pods a second"
-                ));
+                let rate = pods_per_second(contestant, jobs, tasks, walltime).await?;
+                progress(format_args!("{name}, {contestant:?}: {rate:.0} pods a second"));
                 rates.push(rate);
             }
         }
         let [berth, peer, limit] = rates.map(|rates| summary(rates, 0));
-        table += &format!("\n| {jobs} jobs of {tasks} | {berth} | {peer} | {limit} |");
+        table += &format!("\n| {name} | {berth} | {peer} | {limit} |");
     }
     println!("\n{table}");
     Ok(())
 }
 
 /// On a fresh cluster, from the first submission until every pod has a node.
-async fn pods_per_second(contestant: Contestant, jobs: u32, tasks: u32) -> Result<f64> {
+async fn pods_per_second(
+    contestant: Contestant,
+    jobs: u32,
+    tasks: u32,
+    walltime: Option<&str>,
+) -> Result<f64> {
     let plane = idle_cluster(NODES).await?;
     let (_operator, _controllers);
     let (api, manifest, objects): (_, fn(u32, u32) -> Value, _) = match contestant {
@@ -72,7 +78,10 @@ async fn pods_per_second(contestant: Contestant, jobs: u32, tasks: u32) -> Resul
         }
     };
     let submit = async |number, tasks| {
-        let object: DynamicObject = serde_json::from_value(manifest(number, tasks))?;
+        let mut object: DynamicObject = serde_json::from_value(manifest(number, tasks))?;
+        if let (Contestant::Berth, Some(walltime)) = (contestant, walltime) {
+            object.data["spec"]["walltime"] = walltime.into();
+        }
         anyhow::Ok(api.create(&PostParams::default(), &object).await.map(drop)?)
     };
 
