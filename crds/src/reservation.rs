@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// As a Reservation's `nodes`: every node of the cluster. No node can have this name.
-pub const ALL_NODES: &str = "ALL";
+const ALL_NODES: &str = "ALL";
 
 /// Which nodes are set aside, when, and for whom.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -139,6 +139,13 @@ pub enum ConflictReason {
     NodesUnavailable,
     RunningJobs,
     Overlap,
+}
+
+impl ReservationSpec {
+    /// Its host list, unless that stands for every node.
+    pub fn named_nodes(&self) -> Option<&HostList> {
+        self.nodes.as_ref().filter(|list| list.as_str().trim() != ALL_NODES)
+    }
 }
 
 fn rules() -> Vec<Value> {

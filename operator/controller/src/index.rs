@@ -98,6 +98,10 @@ impl Index {
             .is_none_or(|node| used.iter().any(|(id, amount)| amount > node.capacity(id)))
     }
 
+    pub fn has_unsettled_reservations(&self) -> bool {
+        self.reservations.values().any(|it| !it.is_settled())
+    }
+
     pub fn required_limits(&self, namespace: &str) -> Limits {
         let of_quotas = self.quotas.in_namespace(namespace).map(|(_, it)| it.required_limits());
         let of_ranges = self.limit_ranges.in_namespace(namespace).map(|(_, it)| it.required_limits);

@@ -172,12 +172,11 @@ impl Situation<'_> {
                     None,
                 )
             }
-            Judgement::Open(until) => match (self.launch(&attempt), self.retime(&attempt)) {
-                (Some(step), _) => Next::Do(step),
-                (None, Some(status)) => {
+            Judgement::Open(until) => match self.launch(&attempt) {
+                Some(step) => Next::Do(step),
+                None => self.retime(&attempt).map_or(Next::Idle(until), |status| {
                     self.record(job.job, transitions::progress(&attempt, status), until)
-                }
-                (None, None) => Next::Idle(until),
+                }),
             },
         }
     }

@@ -25,7 +25,7 @@ use self::{
 };
 pub use self::{
     explain::count,
-    verdict::{Start, Verdict, Waiting},
+    verdict::{Start, Verdict, Waiting, granted_deadline},
 };
 use crate::{
     Settings,
@@ -145,7 +145,7 @@ impl Scheduler {
 
     fn place(&mut self, candidates: &[Candidate], inputs: Inputs, outputs: &mut Outputs) {
         let extending = extension::wishes(inputs, outputs);
-        let has_reservations = inputs.index.reservations.values().any(|it| !it.is_settled());
+        let has_reservations = inputs.index.has_unsettled_reservations();
         if candidates.is_empty() && extending.is_empty() && !has_reservations {
             return;
         }

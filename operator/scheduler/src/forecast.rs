@@ -7,8 +7,8 @@ use crate::{Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time, boar
 /// How many nodes a forecast may search in all. Jobs past that are forecast from pooled totals.
 const BUDGET: usize = 5_000_000;
 
-/// Each job that a plan leaves waiting with its likely start, by laying them out in turn. There is none for a
-/// job that waiting alone will not start.
+/// Each job that a plan leaves waiting with its likely start, by laying them out in turn. There is
+/// none for a job that waiting alone will not start.
 pub fn forecast<'a>(
     snapshot: &'a Snapshot,
     plan: &'a Plan,

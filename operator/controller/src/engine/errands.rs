@@ -29,7 +29,7 @@ pub struct Errands {
     pub under_way: usize,
     /// Waiting jobs whose reason or promise has changed, or that have no estimate yet.
     pub explanations: Line,
-    /// Waiting jobs of which only the estimate or the wording has changed.
+    /// Waiting jobs of which only the estimate, the wording or the kind of queueing has changed.
     pub refreshes: Line,
     next_refresh: Timestamp,
     events: VecDeque<Event>,

@@ -21,8 +21,8 @@ const SHELF_LIFE: Duration = Duration::from_mins(1);
 pub struct Forecasts {
     /// That of the latest pass, unless it has been run.
     pub next: Option<Forecast>,
-    /// `None` before the first, and the end of time while one runs.
-    rest_until: Option<Timestamp>,
+    /// The end of time while one runs.
+    rest_until: Timestamp,
 }
 
 pub struct Estimates {
@@ -32,12 +32,12 @@ pub struct Estimates {
 
 impl Engine {
     pub(super) fn run_forecast(&mut self) {
-        let resting = self.forecasts.rest_until.filter(|&until| Timestamp::now() < until);
+        let resting = Some(self.forecasts.rest_until).filter(|&until| Timestamp::now() < until);
         if self.forecasts.next.is_some() {
             self.alarms.set(Alarm::Forecast, resting);
         }
         if let Some(forecast) = self.forecasts.next.take_if(|_| resting.is_none()) {
-            self.forecasts.rest_until = Some(Timestamp::MAX);
+            self.forecasts.rest_until = Timestamp::MAX;
             self.tasks.spawn_blocking(move || {
                 let began = Instant::now();
                 let starts = forecast.run();
@@ -48,7 +48,7 @@ impl Engine {
 
     pub(super) fn take_in_estimates(&mut self, Estimates { starts, took }: Estimates) {
         let now = Timestamp::now();
-        self.forecasts.rest_until = Some(now + (took * REST_FACTOR).max(SHORTEST_REST));
+        self.forecasts.rest_until = now + (took * REST_FACTOR).max(SHORTEST_REST);
         let first = starts.iter().filter_map(|&(_, start)| start).min();
         self.alarms.set(Alarm::Forecast, first.map(|first| first.max(now + SHELF_LIFE)));
 

@@ -117,8 +117,7 @@ impl Situation<'_> {
 
     /// An exit that the walltime did not bring about.
     fn timely_exit<'m>(self, attempt: &Attempt, member: &'m Membership) -> Option<&'m Exit> {
-        let passed =
-            attempt.job.status.deadline.as_ref().map(|it| it.0).filter(|&it| it <= self.now);
+        let passed = attempt.job.deadline().filter(|&it| it <= self.now);
         member
             .exit()
             .filter(|exit| passed.is_none_or(|deadline| exit.at.is_some_and(|at| at < deadline)))
@@ -200,7 +199,7 @@ impl Situation<'_> {
     }
 
     fn walltime(self, attempt: &Attempt) -> Option<(Timestamp, Ending)> {
-        let deadline = attempt.job.status.deadline.as_ref()?.0;
+        let deadline = attempt.job.deadline()?;
         let expired = attempt.present().any(|(.., it)| it.end == Some(End::Expired));
         let ending = if attempt.job.status.phase == Phase::Running
             || attempt.present().any(|(.., it)| it.started)

@@ -4,15 +4,16 @@ use berth_crds::HpcJobStatus;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Attempt, Situation, conditions};
-use crate::{model::job::LiveJob, schedule::Verdict};
+use crate::{
+    model::job::LiveJob,
+    schedule::{Verdict, granted_deadline},
+};
 
 impl Situation<'_> {
     /// The deadline that a job's pods should know, in seconds since 1970. They hear of an extension
     /// before the status does, or an agent could stop a job that was told it has more time.
     pub(super) fn deadline_to_tell(self, job: LiveJob) -> Option<i64> {
-        let granted =
-            job.wanted_deadline().filter(|_| matches!(self.memory.verdict, Some(Verdict::Extend)));
-        granted.or(job.deadline()).map(|deadline| deadline.as_second())
+        granted_deadline(job, self.memory.verdict.as_ref()).map(|deadline| deadline.as_second())
     }
 
     /// The status that answers `spec.walltime`, or `None` until the planner and the pods have.

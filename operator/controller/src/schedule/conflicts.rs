@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use berth_crds::{
     ReservationStatus, hostlist,
-    reservation::{ALL_NODES, Conflict, ConflictReason, ReservationPhase},
+    reservation::{Conflict, ConflictReason, ReservationPhase},
 };
 use berth_scheduler::NodeSet;
-use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Inputs, NodeTable, Reserved, Room, count, reservations::Allotment, time, timestamp};
@@ -73,8 +72,7 @@ impl Survey<'_> {
 
     fn missing_nodes(&self) -> Option<String> {
         let (spec, found) = (self.allotment.spec, self.allotment.nodes.count_ones(..));
-        let named = spec.nodes.iter().filter(|list| list.as_str().trim() != ALL_NODES);
-        let unknown = named.flat_map(|list| self.table.named(list).1).collect_vec();
+        let unknown = spec.named_nodes().map(|list| self.table.named(list).1).unwrap_or_default();
         let wanted = spec.count.unwrap_or(1) as usize;
         match &spec.node_class {
             Some(class) if self.inputs.index.classes.named(class).is_none() => {

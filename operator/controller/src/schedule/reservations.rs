@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::{HostList, HpcJobSpec, ReservationSpec, reservation::ALL_NODES};
+use berth_crds::{HostList, HpcJobSpec, ReservationSpec};
 use berth_scheduler::{self as planner, NodeId, NodeSet, ReservationId, Time};
 use itertools::Itertools;
 
@@ -97,8 +97,8 @@ impl<'a> Allotment<'a> {
         let known_until = coming.next().map_or(Time::NEVER, |window| window.start);
 
         let recorded = || reservation.status.as_ref()?.nodes.parse::<HostList>().ok();
-        let nodes = match (&spec.nodes, spec.count) {
-            (Some(list), _) if list.as_str().trim() != ALL_NODES => table.named(list).0,
+        let nodes = match (spec.named_nodes(), spec.count) {
+            (Some(list), _) => table.named(list).0,
             (_, None) => pool(spec, table, inputs),
             (_, Some(_)) => recorded().map(|list| table.named(&list).0).unwrap_or_default(),
         };

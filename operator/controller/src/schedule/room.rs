@@ -12,7 +12,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Candidate, Experience, Inputs, NodeTable, Verdict, extension::Wish, time};
+use super::{
+    Candidate, Experience, Inputs, NodeTable, Verdict, extension::Wish, granted_deadline, time,
+};
 use crate::{
     gang::{self, Blueprint, Member},
     lifecycle::{Attempt, STOP_MARGIN},
@@ -94,7 +96,7 @@ impl<'a> Room<'a> {
         // A job can be deleted while its pods are on their way.
         let is_live = |job: &Arc<Job>| index.jobs.get(&job.key).and_then(Job::live).is_some();
         let deleted = inputs.launching.iter().copied().filter(|job| !is_live(job));
-        let has_reservations = index.reservations.values().any(|it| !it.is_settled());
+        let has_reservations = index.has_unsettled_reservations();
         for job in index.jobs.values().chain(deleted).filter_map(Job::live) {
             let is_extending = || extending.iter().any(|wish| wish.job.job.key == job.job.key);
             if let Some(tenant) = room.tenancy(job) {
@@ -145,13 +147,8 @@ impl<'a> Room<'a> {
             }
             _ if !status.phase.is_active() => return None,
             verdict => {
-                let granted =
-                    job.wanted_deadline().filter(|_| matches!(verdict, Some(Verdict::Extend)));
-                (
-                    status.started_at.as_ref().map_or(now, |at| at.0),
-                    status.walltime,
-                    granted.or(job.deadline()),
-                )
+                let started = status.started_at.as_ref().map_or(now, |at| at.0);
+                (started, status.walltime, granted_deadline(job, verdict))
             }
         };
         Some(Tenant {

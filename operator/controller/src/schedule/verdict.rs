@@ -6,8 +6,9 @@ use berth_crds::{
     Reason, Walltime,
     hpc_job::{NodeShare, Promise},
 };
+use k8s_openapi::jiff::Timestamp;
 
-use crate::model::profile::Profile;
+use crate::model::{job::LiveJob, profile::Profile};
 
 #[derive(Clone, Debug)]
 pub enum Verdict {
@@ -70,4 +71,9 @@ impl Verdict {
             _ => false,
         }
     }
+}
+
+/// A running job's deadline, with any extension that its status does not show yet.
+pub fn granted_deadline(job: LiveJob, verdict: Option<&Verdict>) -> Option<Timestamp> {
+    job.wanted_deadline().filter(|_| matches!(verdict, Some(Verdict::Extend))).or(job.deadline())
 }
