@@ -55,8 +55,8 @@ spec:
         properties:
           spec:
             description: >-
-              What to run, and what it needs. Only `suspend`, `cancel`, `retries` and
-              `walltime` can be edited once the job has left the queue.
+              What to run, and what it needs. Only `suspend`, `cancel`, `retries`,
+              `requeueOn` and `walltime` can be edited once the job has left the queue.
             properties:
               cancel:
                 default: false
@@ -162,6 +162,9 @@ spec:
               placement:
                 description: Narrows where the job may run.
                 properties:
+                  compact:
+                    description: Wait for the fewest nodes that could hold the job.
+                    type: boolean
                   exclude:
                     description: Use no node of this host list.
                     maxLength: 16384
@@ -176,6 +179,16 @@ spec:
                       Share no node with another job or pod, apart from DaemonSets and static pods.
                       The job may then use all of a node's memory.
                     type: boolean
+                  features:
+                    description: Use only nodes whose NodeClasses list all of these features.
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be one word: use letters, digits, '-', '+', '_' and '.'"
+                        rule: self.matches('^[A-Za-z0-9][-+._A-Za-z0-9]*$')
+                    maxItems: 64
+                    type: array
                   include:
                     description: Use only nodes from this host list, such as bc[130-145].
                     maxLength: 16384
@@ -185,8 +198,16 @@ spec:
                         write node names with commas between them, and numbers in brackets, such as
                         n[01-16,20],login
                       rule: self.matches(r'^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$')
+                  maxNodes:
+                    description: The most nodes to spread over.
+                    format: uint32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
                   nodeClasses:
-                    description: Of the queue's nodes, use only those in one of these NodeClasses.
+                    description: >-
+                      Of the queue's nodes, use only those in one of these NodeClasses. An MPI job
+                      stays in one class unless it lists several.
                     items:
                       maxLength: 253
                       type: string
@@ -202,6 +223,33 @@ spec:
                     x-kubernetes-validations:
                     - message: "must be an object's name: use lower-case letters, digits, '-' and '.'"
                       rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                  topology:
+                    description: >-
+                      Wait for nodes that are close together. Without this, the job gets the closest
+                      that are free.
+                    properties:
+                      relaxAfter:
+                        description: "Each time that the job has waited this long, the next wider level will do. Left out: never."
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                            1-12:00:00
+                          rule: >-
+                            type(self) == string && self != '' &&
+                            self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
+                      within:
+                        description: >-
+                          A level of the NodeClass's topology, such as rack. All the job's nodes are in
+                          one of its domains.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be one word: use letters, digits, '-', '+', '_' and '.'"
+                          rule: self.matches('^[A-Za-z0-9][-+._A-Za-z0-9]*$')
+                    required:
+                    - within
+                    type: object
                 type: object
               priority:
                 default: 0
@@ -220,6 +268,14 @@ spec:
                 x-kubernetes-validations:
                 - message: "must be an object's name: use lower-case letters, digits, '-' and '.'"
                   rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+              requeueOn:
+                description: When else to run the gang again from its start.
+                properties:
+                  slowNode:
+                    default: false
+                    description: "When it is the victim of a slow node: one of its nodes becomes suspect, or it passes its walltime while like jobs finish on other nodes. This counts as a disruption."
+                    type: boolean
+                type: object
               resources:
                 additionalProperties:
                   maxLength: 24
@@ -2666,6 +2722,9 @@ spec:
             - fieldPath: .launch
               message: "every task would run this script and start its own mpirun: set launch: MPI to run it once, across all tasks, or launch: Each if that is what you mean"
               rule: "has(self.launch) || self.tasks == 1 || !(has(self.script) ? self.script.matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s') : has(self.command) && size(self.command) > 2 && self.command[2].matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s'))"
+            - fieldPath: .placement.maxNodes
+              message: "is too few for these tasks at this tasksPerNode: raise either, or leave tasksPerNode out"
+              rule: "!has(self.tasksPerNode) || !has(self.placement) || !has(self.placement.maxNodes) || self.tasks <= self.tasksPerNode * self.placement.maxNodes"
             - fieldPath: .workingDir
               message: must be an absolute path, such as /data/run
               rule: "!has(self.workingDir) || self.workingDir.startsWith('/')"
@@ -2788,6 +2847,43 @@ spec:
                 - Failed
                 - Cancelled
                 type: string
+              placement:
+                description: Why the latest attempt got those nodes, and the domains that they span.
+                properties:
+                  domains:
+                    description: The domains of its nodes at each level of the topology, widest first.
+                    items:
+                      properties:
+                        count:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        level:
+                          description: The level's name, such as rack.
+                          type: string
+                        names:
+                          description: The values of the level's label. A very long list is cut short.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - count
+                      - level
+                      type: object
+                    type: array
+                  message:
+                    description: Why these nodes, in a sentence or two.
+                    type: string
+                  spilledOnto:
+                    description: >-
+                      The NodeClasses that it uses only because its first choice had no room. There
+                      it counts against `spill.maxShare`.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - message
+                type: object
               reason:
                 description: Why the job waits, is stopping or has ended, in a word.
                 enum:
@@ -2815,6 +2911,7 @@ spec:
                 - PodLost
                 - PodRejected
                 - StartFailed
+                - SlowNode
                 type: string
               reservation:
                 description: The start that a waiting job has been promised.
@@ -2866,6 +2963,18 @@ spec:
                   minimum: 0.0
                   type: integer
                 type: array
+              runTime:
+                description: >-
+                  For how long the program of a job that succeeded ran, without the time that its
+                  pods took to start.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                    1-12:00:00
+                  rule: >-
+                    type(self) == string && self != '' &&
+                    self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
               startedAt:
                 description: When the latest attempt was placed.
                 format: date-time

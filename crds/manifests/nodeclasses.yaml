@@ -16,8 +16,31 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.readyNodes
+      name: Ready
+      type: integer
+    - jsonPath: .status.capacity.cpu
+      name: Cores
+      type: string
+    - jsonPath: .status.used.cpu
+      name: Used
+      type: string
+    - jsonPath: .status.strandedCores
+      name: Stranded
+      type: integer
+    - jsonPath: .status.suspectNodes
+      name: Suspects
+      type: string
+    - jsonPath: .spec.weight
+      name: Weight
+      priority: 1
+      type: integer
     - jsonPath: .spec.nodeSelector.matchLabels
       name: Labels
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -28,8 +51,18 @@ spec:
         description: A NodeClass names a set of nodes, for Queues and HpcJobs to choose from.
         properties:
           spec:
-            description: The nodes of a class, and what pods need to run on them.
+            description: The nodes of a class, what pods need to run on them, and how they are filled.
             properties:
+              features:
+                description: What these nodes have, for jobs to ask for in `placement.features`.
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: "must be one word: use letters, digits, '-', '+', '_' and '.'"
+                    rule: self.matches('^[A-Za-z0-9][-+._A-Za-z0-9]*$')
+                maxItems: 64
+                type: array
               nodeSelector:
                 description: "Selects the nodes by their labels. Left out: every node."
                 properties:
@@ -64,6 +97,59 @@ spec:
                     additionalProperties:
                       type: string
                     type: object
+                type: object
+              slowNodes:
+                description: How nodes on which jobs run several times longer than elsewhere are avoided.
+                properties:
+                  detect:
+                    description: "With false, no node of the class becomes suspect. Left out: true."
+                    type: boolean
+                  maxShare:
+                    description: "The share of the class's nodes that may be suspect for everyone, though above 0% one node always may. Left out: 20%."
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a whole percentage from 0% to 100%, such as 25%
+                      rule: type(self) == string && self.matches(r'^(100|\d{1,2})%$')
+                  probationAfter:
+                    description: "For how long a suspect is avoided before it gets work again. Left out: 12h."
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                        1-12:00:00
+                      rule: >-
+                        type(self) == string && self != '' &&
+                        self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
+                    - message: >-
+                        must be longer than zero. For a walltime, leave it out to get the default, or
+                        no limit
+                      rule: type(self) == int || self.matches('[1-9]')
+                type: object
+              spill:
+                description: >-
+                  Limits the jobs that come here only because the nodes of their first choice are
+                  full.
+                properties:
+                  maxShare:
+                    description: The share of the class's cores that such jobs may hold together, such as 25%.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a whole percentage from 0% to 100%, such as 25%
+                      rule: type(self) == string && self.matches(r'^(100|\d{1,2})%$')
+                  maxWalltime:
+                    description: The longest walltime that such a job may have.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                        1-12:00:00
+                      rule: >-
+                        type(self) == string && self != '' &&
+                        self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
+                    - message: >-
+                        must be longer than zero. For a walltime, leave it out to get the default, or
+                        no limit
+                      rule: type(self) == int || self.matches('[1-9]')
                 type: object
               tolerations:
                 description: >-
@@ -105,6 +191,143 @@ spec:
                     rule: "!has(self.tolerationSeconds) || self.?effect.orValue('') == 'NoExecute'"
                 maxItems: 64
                 type: array
+              topology:
+                description: The node labels that tell the network's domains apart, widest level first.
+                items:
+                  properties:
+                    label:
+                      description: The node label whose value names a node's domain.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a label's key, such as example.com/rack
+                        rule: "!format.qualifiedName().validate(self).hasValue()"
+                    name:
+                      description: What jobs call this level in `placement.topology.within`, such as rack.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be one word: use letters, digits, '-', '+', '_' and '.'"
+                        rule: self.matches('^[A-Za-z0-9][-+._A-Za-z0-9]*$')
+                  required:
+                  - label
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-validations:
+                - message: give each level a name of its own
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+              weight:
+                description: >-
+                  Nodes of a lower weight fill first. Left out, it is 0. Among equal weights, a
+                  job takes the least scarce nodes that suit it.
+                format: int32
+                maximum: 1000000.0
+                minimum: -1000000.0
+                type: integer
+            type: object
+          status:
+            description: The class's nodes, and how they are used.
+            properties:
+              capacity:
+                additionalProperties:
+                  type: string
+                description: What the nodes offer to pods, in all.
+                type: object
+              nodeNames:
+                description: The nodes as a host list. A very long list is cut short.
+                type: string
+              nodes:
+                description: How many nodes the selector matches.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                format: int64
+                type: integer
+              overlaps:
+                description: The other classes that some of these nodes are in.
+                items:
+                  properties:
+                    nodeClass:
+                      type: string
+                    nodes:
+                      description: How many nodes are in both.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - nodeClass
+                  - nodes
+                  type: object
+                type: array
+              readyNodes:
+                description: How many of them take new work.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              strandedCores:
+                description: Free cores whose part of their node's memory is taken by other work.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              suspectNodes:
+                description: The nodes that some or all jobs avoid as slow, as a host list.
+                type: string
+              suspects:
+                description: The evidence against those nodes, and against those on probation.
+                items:
+                  properties:
+                    message:
+                      description: The evidence, in a sentence.
+                      type: string
+                    node:
+                      type: string
+                    slowRuns:
+                      description: How many of their runs in a row.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    state:
+                      description: >-
+                        AvoidedByAll, AvoidedByWitnesses (the users whose jobs were slow there) or
+                        Probation.
+                      enum:
+                      - AvoidedByAll
+                      - AvoidedByWitnesses
+                      - Probation
+                      type: string
+                    until:
+                      description: When it goes on probation.
+                      format: date-time
+                      type: string
+                    users:
+                      description: How many users' jobs were slow there.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - message
+                  - node
+                  - slowRuns
+                  - state
+                  - users
+                  type: object
+                type: array
+              unlabelledNodes:
+                description: The nodes that lack a label of `spec.topology`, as a host list.
+                type: string
+              used:
+                additionalProperties:
+                  type: string
+                description: What pods have requested of that, whoever placed them.
+                type: object
+            required:
+            - nodes
+            - readyNodes
+            - strandedCores
             type: object
         required:
         - spec
@@ -112,3 +335,5 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -1,5 +1,6 @@
 //! The HpcJob kind.
 
+mod placement;
 mod rules;
 mod status;
 mod template;
@@ -13,18 +14,19 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::rules::root_rules;
 pub use self::{
-    status::{HpcJobStatus, NodeShare, Phase, Promise, Reason},
+    placement::{Placement, Topology},
+    status::{Domains, HpcJobStatus, NodeShare, Phase, Placed, Promise, Reason},
     template::{MAIN_CONTAINER, Template, TemplateMetadata},
 };
 use crate::{
-    HostList, Walltime,
+    Walltime,
     quantity::{self, ResourceList},
     queue,
     schema::{self, Borrowed},
 };
 
-/// What to run, and what it needs. Only `suspend`, `cancel`, `retries` and `walltime` can be edited
-/// once the job has left the queue.
+/// What to run, and what it needs. Only `suspend`, `cancel`, `retries`, `requeueOn` and `walltime`
+/// can be edited once the job has left the queue.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "berth.dev",
@@ -140,6 +142,10 @@ pub struct HpcJobSpec {
     #[schemars(range(max = 100))]
     pub retries: u32,
 
+    /// When else to run the gang again from its start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue_on: Option<RequeueOn>,
+
     /// Holds the job in its queue. A running job is stopped, and later starts from the beginning.
     #[serde(default)]
     pub suspend: bool,
@@ -164,34 +170,20 @@ pub enum Launch {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Placement {
-    /// Of the queue's nodes, use only those in one of these NodeClasses.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "schema::object_names")]
-    pub node_classes: Vec<String>,
-
-    /// Use only nodes from this host list, such as bc[130-145].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub include: Option<HostList>,
-
-    /// Use no node of this host list.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exclude: Option<HostList>,
-
-    /// Share no node with another job or pod, apart from DaemonSets and static pods. The job may
-    /// then use all of a node's memory.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub exclusive: bool,
-
-    /// Run on the nodes of this Reservation, within one of its windows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::object_name")]
-    pub reservation: Option<String>,
+pub struct RequeueOn {
+    /// When it is the victim of a slow node: one of its nodes becomes suspect, or it passes its
+    /// walltime while like jobs finish on other nodes. This counts as a disruption.
+    #[serde(default)]
+    pub slow_node: bool,
 }
 
 impl HpcJobSpec {
     pub fn is_mpi(&self) -> bool {
         self.launch == Some(Launch::Mpi)
+    }
+
+    pub fn flees_slow_nodes(&self) -> bool {
+        self.requeue_on.as_ref().is_some_and(|it| it.slow_node)
     }
 
     pub fn placement(&self) -> &Placement {

@@ -1,4 +1,4 @@
-//! What Berth writes on the pods that it makes.
+//! What Berth writes on the pods that it makes, and reads from nodes.
 
 /// The job's name, shortened with a hash if it is longer than a label may be.
 pub const JOB: &str = "berth.dev/job";
@@ -14,3 +14,7 @@ pub const INDEX: &str = "berth.dev/index";
 
 /// Keeps a pod until its outcome is in the job's status.
 pub const FINALIZER: &str = "berth.dev/outcome";
+
+/// An annotation on a Node, with a time. Runs that began before then are no evidence that the node
+/// is slow.
+pub const CLEARED: &str = "berth.dev/cleared";

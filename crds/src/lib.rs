@@ -8,6 +8,7 @@ pub mod hpc_job;
 pub mod labels;
 pub mod manifests;
 pub mod node_class;
+pub mod percent;
 pub mod quantity;
 pub mod queue;
 pub mod reservation;
@@ -16,7 +17,8 @@ pub mod walltime;
 
 pub use hostlist::HostList;
 pub use hpc_job::{HpcJob, HpcJobSpec, HpcJobStatus, Launch, Phase, Reason};
-pub use node_class::{NodeClass, NodeClassSpec};
+pub use node_class::{NodeClass, NodeClassSpec, NodeClassStatus};
+pub use percent::Percent;
 pub use queue::{Queue, QueueSpec};
 pub use reservation::{Reservation, ReservationSpec, ReservationStatus};
 pub use walltime::{Delay, Walltime};

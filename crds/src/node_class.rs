@@ -1,22 +1,41 @@
 //! The NodeClass kind.
 
+mod status;
+
 use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::schema::Borrowed;
+pub use self::status::{NodeClassStatus, Overlap, Suspect, SuspectState};
+use crate::{
+    Delay, Percent, Walltime,
+    schema::{self, Borrowed, rule},
+};
 
-/// The nodes of a class, and what pods need to run on them.
+/// The nodes of a class, what pods need to run on them, and how they are filled.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "berth.dev",
     version = "v1alpha1",
     kind = "NodeClass",
     plural = "nodeclasses",
+    status = "NodeClassStatus",
     category = "berth",
     doc = "A NodeClass names a set of nodes, for Queues and HpcJobs to choose from.",
-    printcolumn(name = "Labels", type_ = "string", json_path = ".spec.nodeSelector.matchLabels"),
+    printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes"),
+    printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyNodes"),
+    printcolumn(name = "Cores", type_ = "string", json_path = ".status.capacity.cpu"),
+    printcolumn(name = "Used", type_ = "string", json_path = ".status.used.cpu"),
+    printcolumn(name = "Stranded", type_ = "integer", json_path = ".status.strandedCores"),
+    printcolumn(name = "Suspects", type_ = "string", json_path = ".status.suspectNodes"),
+    printcolumn(name = "Weight", type_ = "integer", json_path = ".spec.weight", priority = "1"),
+    printcolumn(
+        name = "Labels",
+        type_ = "string",
+        json_path = ".spec.nodeSelector.matchLabels",
+        priority = "1"
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +50,92 @@ pub struct NodeClassSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "tolerations_schema")]
     pub tolerations: Vec<Toleration>,
+
+    /// Nodes of a lower weight fill first. Left out, it is 0. Among equal weights, a job takes the
+    /// least scarce nodes that suit it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = -1_000_000, max = 1_000_000))]
+    pub weight: Option<i32>,
+
+    /// Limits the jobs that come here only because the nodes of their first choice are full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spill: Option<Spill>,
+
+    /// What these nodes have, for jobs to ask for in `placement.features`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::words")]
+    pub features: Vec<String>,
+
+    /// The node labels that tell the network's domains apart, widest level first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(
+        length(max = 16),
+        extend("x-kubernetes-validations" = [rule(
+            "self.all(a, self.exists_one(b, a.name == b.name))",
+            "give each level a name of its own",
+        )])
+    )]
+    pub topology: Vec<TopologyLevel>,
+
+    /// How nodes on which jobs run several times longer than elsewhere are avoided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slow_nodes: Option<SlowNodes>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Spill {
+    /// The share of the class's cores that such jobs may hold together, such as 25%.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_share: Option<Percent>,
+
+    /// The longest walltime that such a job may have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_walltime: Option<Walltime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TopologyLevel {
+    /// What jobs call this level in `placement.topology.within`, such as rack.
+    #[schemars(schema_with = "schema::word")]
+    pub name: String,
+
+    /// The node label whose value names a node's domain.
+    #[schemars(
+        length(max = 317),
+        extend("x-kubernetes-validations" = [rule(
+            "!format.qualifiedName().validate(self).hasValue()",
+            "must be a label's key, such as example.com/rack",
+        )])
+    )]
+    pub label: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SlowNodes {
+    /// With false, no node of the class becomes suspect. Left out: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detect: Option<bool>,
+
+    /// The share of the class's nodes that may be suspect for everyone, though above 0% one node
+    /// always may. Left out: 20%.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_share: Option<Percent>,
+
+    /// For how long a suspect is avoided before it gets work again. Left out: 12h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probation_after: Option<Walltime>,
+}
+
+impl SlowNodes {
+    pub fn max_share(self) -> Percent {
+        self.max_share.unwrap_or(Percent(20))
+    }
+
+    pub fn probation_after(self) -> Delay {
+        Delay::from_seconds(self.probation_after.map_or(12 * 3600, Walltime::seconds))
+    }
 }
 
 fn selector_schema(generator: &mut SchemaGenerator) -> Schema {

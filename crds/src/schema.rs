@@ -113,3 +113,19 @@ pub fn object_name(_: &mut SchemaGenerator) -> Schema {
 pub fn object_names(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 64, "items": object_name(generator)})
 }
+
+/// A word that a site chooses, such as a feature or a level of its topology.
+pub fn word(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 63,
+        "x-kubernetes-validations": [rule(
+            "self.matches('^[A-Za-z0-9][-+._A-Za-z0-9]*$')",
+            "must be one word: use letters, digits, '-', '+', '_' and '.'",
+        )],
+    })
+}
+
+pub fn words(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "maxItems": 64, "items": word(generator)})
+}

@@ -2,11 +2,16 @@
 
 mod burst;
 mod latency;
+mod memory;
 mod promises;
 mod queue;
+mod replays;
+mod slow_nodes;
+mod topology;
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -35,15 +40,34 @@ pub enum Benchmark {
     Queue,
     /// Pods placed per second on 1,000 nodes, beside kube-scheduler and the API server's limit.
     Burst,
+    /// Waits on mixed memory, beside other ways to choose nodes. Needs --logs.
+    Memory,
+    /// The racks that jobs span, beside first-fit. Needs --logs.
+    Topology,
+    /// How soon slow nodes are avoided, and how many sound ones are. Needs --logs.
+    SlowNodes,
 }
 
-pub async fn run(only: Option<Benchmark>) -> Result<()> {
+pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
     ensure!(!cfg!(debug_assertions), "this build is not optimised: run `cargo bench-lab`");
     let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
     if wanted(Benchmark::Promises) {
         promises::time()?;
     }
-    if only != Some(Benchmark::Promises) {
+    type Replay = fn(&Path) -> Result<()>;
+    let replays: [(_, Replay); 3] = [
+        (Benchmark::Memory, memory::compare),
+        (Benchmark::Topology, topology::compare),
+        (Benchmark::SlowNodes, slow_nodes::measure),
+    ];
+    for (benchmark, replay) in replays {
+        if only == Some(benchmark) || (only.is_none() && logs.is_some()) {
+            replay(logs.context("give the folder of the workload logs with --logs")?)?;
+        }
+    }
+    let on_clusters =
+        [Benchmark::Placement, Benchmark::FirstOutput, Benchmark::Queue, Benchmark::Burst];
+    if on_clusters.into_iter().any(wanted) {
         progress("Building Berth");
         Program::Berth.build().await?;
         Program::Agent.build().await?;

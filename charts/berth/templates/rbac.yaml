@@ -16,7 +16,7 @@ rules:
     verbs: [list, watch]
   # The status alone: the operator cannot write a job's spec.
   - apiGroups: [berth.dev]
-    resources: [hpcjobs/status, reservations/status]
+    resources: [hpcjobs/status, nodeclasses/status, reservations/status]
     verbs: [patch]
   {{- if .Values.createDefaultQueue }}
   - apiGroups: [berth.dev]

@@ -10,7 +10,7 @@ const MAX_EACH_TASKS: u32 = 10_000;
 const MPI_LAUNCHER: &str = r"(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?";
 
 /// The fields that still mean something after a job has left the queue.
-const ALWAYS_EDITABLE: [&str; 3] = ["suspend", "cancel", "retries"];
+const ALWAYS_EDITABLE: [&str; 4] = ["suspend", "cancel", "retries", "requeueOn"];
 
 pub fn spec_rules() -> Vec<Value> {
     let is_mpi = "self.?launch.orValue('Each') == 'MPI'";
@@ -49,6 +49,12 @@ pub fn spec_rules() -> Vec<Value> {
             ),
             "every task would run this script and start its own mpirun: set launch: MPI to run it \
              once, across all tasks, or launch: Each if that is what you mean",
+        ),
+        field_rule(
+            "placement.maxNodes",
+            "!has(self.tasksPerNode) || !has(self.placement) || !has(self.placement.maxNodes) \
+             || self.tasks <= self.tasksPerNode * self.placement.maxNodes",
+            "is too few for these tasks at this tasksPerNode: raise either, or leave tasksPerNode out",
         ),
         field_rule(
             "workingDir",

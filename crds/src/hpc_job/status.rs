@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::{Walltime, schema::Borrowed};
+use crate::{Delay, Walltime, schema::Borrowed};
 
 /// Where the job is in its life, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +46,10 @@ pub struct HpcJobStatus {
     /// The nodes of the latest attempt and the tasks on each, in rank order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allocation: Vec<NodeShare>,
+
+    /// Why the latest attempt got those nodes, and the domains that they span.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placed>,
 
     /// How often the job has been placed.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -99,6 +103,11 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
 
+    /// For how long the program of a job that succeeded ran, without the time that its pods took
+    /// to start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_time: Option<Delay>,
+
     /// The exit code of the latest attempt: of the first task to fail, or of the MPI command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
@@ -129,6 +138,34 @@ pub struct Promise {
 
     /// Each of those nodes, and the tasks that it has room for.
     pub allocation: Vec<NodeShare>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Placed {
+    /// Why these nodes, in a sentence or two.
+    pub message: String,
+
+    /// The domains of its nodes at each level of the topology, widest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<Domains>,
+
+    /// The NodeClasses that it uses only because its first choice had no room. There it counts
+    /// against `spill.maxShare`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spilled_onto: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Domains {
+    /// The level's name, such as rack.
+    pub level: String,
+
+    pub count: u32,
+
+    /// The values of the level's label. A very long list is cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -192,6 +229,7 @@ pub enum Reason {
     PodLost,
     PodRejected,
     StartFailed,
+    SlowNode,
 }
 
 impl Reason {

@@ -8,8 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use berth_crds::Delay;
-use berth_simulator::{Cluster, Log, Policy, Report, Schedule, Workload, read_text, replay};
+use berth_crds::{Delay, HostList, hpc_job::Placement};
+use berth_simulator::{
+    Cluster, Log, Policy, Report, Schedule, Workload, read_placement, read_text, replay,
+};
 use clap::{Args, ValueEnum, value_parser};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
@@ -18,7 +20,8 @@ use itertools::Itertools;
 #[command(after_help = "Examples:
   berth simulate KTH-SP2.swf.gz --cores 100 --report kth.html
   kubectl get nodes,nodeclasses.berth.dev,queues.berth.dev -o yaml > cluster.yaml
-  berth simulate site.swf --cluster cluster.yaml --policy default -o json")]
+  berth simulate site.swf --cluster cluster.yaml --policy default -o json
+  berth simulate site.swf --cluster cluster.yaml --policy default,first-fit --placement 'compact: true'")]
 pub struct Options {
     /// A log in the Standard Workload Format, plain or gzipped
     #[arg(id = "workload", value_name = "LOG")]
@@ -36,7 +39,16 @@ pub struct Options {
     #[arg(long, value_name = "NAME", requires = "cluster", conflicts_with = "cores")]
     queue: Option<String>,
 
-    /// The policies to compare, of default and easy. JSON and --schedule are about the first
+    /// The spec.placement of every job, such as '{maxNodes: 2, topology: {within: rack}}'
+    #[arg(long, value_name = "YAML", requires = "cluster", conflicts_with = "cores", value_parser = read_placement)]
+    placement: Option<Placement>,
+
+    /// Make jobs take longer on some nodes, such as n[3-4]=10 for ten times
+    #[arg(long, value_name = "NODES=FACTOR", requires = "cluster", conflicts_with = "cores", value_parser = read_slowdown)]
+    slow: Vec<(HostList, f64)>,
+
+    /// The policies to compare, of default, easy, first-fit and least-allocated. JSON and --schedule
+    /// are about the first
     #[arg(long, value_name = "NAME", value_delimiter = ',', default_value = "default,easy")]
     policy: Vec<Policy>,
 
@@ -71,7 +83,13 @@ impl Options {
         self.check_outputs()?;
         let text = read_text(&self.log).with_context(|| cannot("read", &self.log))?;
         let log = Log::parse(&text).with_context(|| cannot("read", &self.log))?;
-        let workload = Workload::new(&log, self.cluster(&log)?);
+        let placement = self.placement.clone().unwrap_or_default();
+        let workload = Workload::new(&log, self.cluster(&log)?, &[placement], |_| 0);
+        ensure!(
+            workload.misses.is_empty(),
+            "cannot use --placement. {}",
+            workload.misses.join(" ")
+        );
         ensure!(!workload.is_empty(), "no job can be replayed. {}", workload.describe_skipped());
 
         let schedules = self.replay(&workload)?;
@@ -117,8 +135,14 @@ impl Options {
         let cluster = match &self.cluster {
             Some(path) => {
                 let yaml = read_text(path).with_context(|| cannot("read", path))?;
-                Cluster::from_manifests(&yaml, self.queue.as_deref())
-                    .with_context(|| cannot("use", path))?
+                let mut cluster = Cluster::from_manifests(&yaml, self.queue.as_deref())
+                    .with_context(|| cannot("use", path))?;
+                for (nodes, factor) in &self.slow {
+                    cluster
+                        .slow_down(nodes, *factor)
+                        .with_context(|| cannot("use --slow with", path))?;
+                }
+                cluster
             }
             None => Cluster::flat(
                 self.cores
@@ -132,7 +156,7 @@ impl Options {
     /// A thread and a bar a policy. Bars show only on a terminal.
     fn replay(&self, workload: &Workload) -> Result<Vec<Schedule>> {
         let style =
-            ProgressStyle::with_template("{prefix:8} {wide_bar} {pos}/{len} jobs, {eta} left")?;
+            ProgressStyle::with_template("{prefix:15} {wide_bar} {pos}/{len} jobs, {eta} left")?;
         let bars = MultiProgress::new();
         Ok(thread::scope(|scope| {
             let start = |&policy: &Policy| {
@@ -145,6 +169,15 @@ impl Options {
             threads.into_iter().map(|it| it.join().expect("a replay panicked")).collect()
         }))
     }
+}
+
+fn read_slowdown(text: &str) -> Result<(HostList, f64)> {
+    let (nodes, factor) = text.split_once('=').unwrap_or((text, ""));
+    let factor = factor.parse().ok().filter(|factor: &f64| (1.0..=1e6).contains(factor));
+    Ok((
+        nodes.parse()?,
+        factor.context("give a factor from 1 to 1000000 after the nodes, as in n3=10")?,
+    ))
 }
 
 fn cannot(verb: &str, path: &Path) -> String {

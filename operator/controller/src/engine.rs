@@ -9,10 +9,11 @@ mod dispatch;
 mod errands;
 mod forecasts;
 mod observe;
+mod reports;
 mod settle;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -31,6 +32,7 @@ use self::{
     archive::Archive,
     errands::Errands,
     forecasts::Forecasts,
+    reports::Reports,
     settle::{Failure, Report},
 };
 use crate::{
@@ -70,8 +72,7 @@ pub struct Engine {
     errands: Errands,
     forecasts: Forecasts,
     archive: Archive,
-    /// The Reservations whose status is being written.
-    reporting_on: HashSet<String>,
+    reports: Reports,
 }
 
 impl Engine {
@@ -92,7 +93,7 @@ impl Engine {
             errands: Errands::default(),
             forecasts: Forecasts::default(),
             archive: Archive::default(),
-            reporting_on: HashSet::new(),
+            reports: Reports::default(),
         }
     }
 
@@ -127,7 +128,7 @@ impl Engine {
             match alarm {
                 Alarm::Plan => self.needs_plan = true,
                 Alarm::Forecast => self.needs_plan |= self.forecasts.next.is_none(),
-                Alarm::Errands | Alarm::Archive => {}
+                Alarm::Errands | Alarm::Archive | Alarm::Classes => {}
                 Alarm::Job(key) => {
                     self.needs_plan |= self.failing.contains_key(&key);
                     self.touched.insert(key);
@@ -147,6 +148,7 @@ impl Engine {
         for key in std::mem::take(&mut self.touched) {
             self.advance(key, false);
         }
+        self.report_on_classes();
         self.run_errands();
         self.run_forecast();
         self.save_archive(false);
@@ -177,8 +179,10 @@ impl Engine {
             *known = Some(verdict);
         }
         for (reservation, status) in outputs.reservations {
-            self.report_on(reservation, status);
+            self.report_on_reservation(reservation, status);
         }
+        outputs.turns.iter().for_each(|turn| self.on_turn(turn));
+        self.reports.are_classes_stale = true;
         self.forecasts.next = outputs.forecast;
     }
 

@@ -1,11 +1,11 @@
 //! The API writes. The executor decides nothing: it does what a step says, and reports back.
 
-mod events;
+pub mod events;
 mod gate;
+mod history;
 mod probe;
-mod runs;
 
-use berth_crds::{HpcJobStatus, ReservationStatus, labels};
+use berth_crds::{HpcJobStatus, labels};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     core::v1::{Pod, Secret},
@@ -15,7 +15,7 @@ use kube::{
     Api, Client,
     api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
 };
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 pub use self::gate::Error;
@@ -30,7 +30,6 @@ use crate::{
     model::{
         job::{Job, RawJob},
         member::HALT_DEADLINE_SECONDS,
-        reservation::{RawReservation, Reservation},
     },
 };
 
@@ -97,16 +96,19 @@ impl Executor {
             .await
     }
 
-    pub async fn report_on(
+    /// Replaces the status of an object that has no namespace.
+    pub async fn report_on<K>(
         &self,
-        reservation: &Reservation,
-        status: &ReservationStatus,
-    ) -> Result<RawReservation, Error> {
-        let patch = replace_status(&reservation.resource_version, status);
+        name: &str,
+        version: &str,
+        status: &impl Serialize,
+    ) -> Result<K, Error>
+    where
+        K: kube::Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let patch = replace_status(version, status);
         let (api, params) = (Api::all(self.client.clone()), PatchParams::default());
-        self.gate
-            .send("", Lane::Reports, api.patch_status(&reservation.name, &params, &patch))
-            .await
+        self.gate.send("", Lane::Reports, api.patch_status(name, &params, &patch)).await
     }
 
     async fn create_keys(&self, namespace: &str, metadata: ObjectMeta) -> Result<(), Error> {

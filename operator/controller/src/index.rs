@@ -148,6 +148,6 @@ impl Index {
             .classes
             .in_namespace("")
             .filter(|(key, class)| may_use(&key.id) && class.selector.matches(&node.labels));
-        classes.flat_map(|(_, class)| &class.tolerations).collect()
+        classes.flat_map(|(_, class)| &class.spec.tolerations).collect()
     }
 }

@@ -28,7 +28,7 @@ use crate::{
         job::{Job, LiveJob, Unreadable},
         profile::Profile,
     },
-    schedule::{Verdict, Waiting},
+    schedule::{Scheduler, Verdict, Waiting},
 };
 
 /// The most pods that one step writes, so that a cancellation need not wait for a whole gang.
@@ -98,6 +98,7 @@ impl Memory {
 pub struct Situation<'a> {
     pub index: &'a Index,
     pub memory: &'a Memory,
+    pub scheduler: &'a Scheduler,
     pub settings: &'a Arc<Settings>,
     pub now: Timestamp,
 }

@@ -2,6 +2,7 @@
 
 pub mod end;
 pub mod job;
+pub mod lap;
 pub mod member;
 pub mod node;
 pub mod pod;

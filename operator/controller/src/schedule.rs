@@ -1,30 +1,36 @@
 //! A scheduling pass: from the index to the planner's snapshot, and from its plan to verdicts.
 
 mod candidate;
+mod class_status;
 mod conflicts;
 mod eligibility;
 mod experience;
 mod explain;
 mod extension;
+mod fleet;
+mod placed;
 mod promise;
 mod reservations;
 mod room;
 mod screen;
+mod slow;
 mod verdict;
 
 use std::{collections::HashMap, sync::Arc};
 
-use berth_crds::{Phase, ReservationStatus};
+use berth_crds::{NodeClassStatus, Phase, ReservationStatus};
 use berth_scheduler::{self as planner, Decision, Explainer, Plan, Snapshot, Time};
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
 use self::{
-    candidate::Candidate, eligibility::NodeTable, experience::Experience, promise::Standing,
-    reservations::Reserved, room::Room, screen::Screening,
+    candidate::Candidate, experience::Experience, fleet::Fleet, promise::Standing,
+    reservations::Reserved, room::Room, screen::Screening, slow::SlowWatch,
 };
 pub use self::{
+    eligibility::NodeTable,
     explain::count,
+    slow::{Dossier, Turn},
     verdict::{Start, Verdict, Waiting, granted_deadline},
 };
 use crate::{
@@ -35,6 +41,8 @@ use crate::{
     model::{
         Key,
         job::{Job, LiveJob},
+        lap,
+        node::NodeClass,
         reservation::Reservation,
     },
 };
@@ -65,6 +73,8 @@ pub struct Outputs {
     pub probes: Vec<Probe>,
     /// The Reservations whose status is out of date.
     pub reservations: Vec<(Arc<Reservation>, ReservationStatus)>,
+    /// The nodes that have become suspect, or less so.
+    pub turns: Vec<Turn>,
     pub forecast: Option<Forecast>,
     /// When to pass again, even if nothing changes.
     pub again_at: Option<Timestamp>,
@@ -96,13 +106,38 @@ impl Forecast {
 pub struct Scheduler {
     pub admissions: Admissions,
     pub experience: Experience,
-    nodes: Option<NodeTable>,
+    nodes: NodeTable,
+    is_table_current: bool,
 }
 
 impl Scheduler {
-    /// Call this when a node comes or goes, or when labels, taints, classes or queues change.
+    /// Call this when a node comes or goes, or when its rules or size, a class or a queue changes.
     pub fn forget_nodes(&mut self) {
-        self.nodes = None;
+        self.is_table_current = false;
+        self.experience.slow.is_current = false;
+    }
+
+    /// The NodeClasses whose status is out of date, unless a pass is due first.
+    pub fn class_statuses(&self, index: &Index) -> Vec<(Arc<NodeClass>, NodeClassStatus)> {
+        match self.is_table_current {
+            true => class_status::outdated(&self.nodes, &self.experience.slow, index),
+            false => Vec::new(),
+        }
+    }
+
+    /// A node of a running job that has become suspect since it started.
+    pub fn suspect_under<'a>(&self, LiveJob { job, status, .. }: LiveJob<'a>) -> Option<&'a str> {
+        let (table, since) = (&self.nodes, status.started_at.as_ref()?.0);
+        let mut nodes = status.allocation.iter().map(|share| share.node.as_str());
+        nodes.find(|it| {
+            self.experience.slow.has_turned_suspect(table, it, &job.key.namespace, since)
+        })
+    }
+
+    /// Whether like jobs finish well within the walltime of this one, on other nodes.
+    pub fn is_outrun(&self, LiveJob { job, spec, status }: LiveJob) -> bool {
+        let lap = lap::cut_short(&job.key.namespace, spec, status);
+        lap.is_some_and(|lap| self.experience.slow.is_slow(&self.nodes, lap))
     }
 
     pub fn pass(&mut self, inputs: Inputs, trouble: impl Fn(&Key) -> Option<Trouble>) -> Outputs {
@@ -137,6 +172,11 @@ impl Scheduler {
         }
         self.admissions.prune(inputs.now);
         self.experience.catch_up();
+        if !std::mem::replace(&mut self.is_table_current, true) {
+            self.nodes = NodeTable::new(inputs.index);
+        }
+        outputs.turns = self.experience.slow.catch_up(&self.nodes, inputs.now);
+        outputs.again_by(self.experience.slow.suspects.changes_at.and_then(timestamp));
         if !is_blind {
             self.place(&candidates, inputs, &mut outputs);
         }
@@ -149,7 +189,7 @@ impl Scheduler {
         if candidates.is_empty() && extending.is_empty() && !has_reservations {
             return;
         }
-        let table = self.nodes.get_or_insert_with(|| NodeTable::new(inputs.index));
+        let table = &mut self.nodes;
         table.check_eligibility(inputs.index, candidates);
         let room = Room::new(table, candidates, &extending, &self.experience, inputs);
         let reserved = Reserved::new(table, &room, candidates, inputs);
@@ -163,6 +203,8 @@ impl Scheduler {
         let snapshot = Snapshot {
             now: time(inputs.now),
             order: planner::Order::default(),
+            choice: planner::Choice::default(),
+            topology: table.fleet.hardware.topology.clone(),
             reservations: reserved.for_planner(),
             nodes,
             quotas,
@@ -183,13 +225,15 @@ impl Scheduler {
             table,
             quotas: &quota_names,
             reserved: &reserved,
+            suspects: &self.experience.slow.suspects,
         };
         let (mut explainer, mut explained) = (Explainer::new(&snapshot, &plan), HashMap::new());
         let broken: HashMap<_, _> = plan.broken.iter().copied().collect();
         for (index, (candidate, decision)) in candidates.iter().zip(&plan.decisions).enumerate() {
             let verdict = match decision {
                 Decision::Start(shares) if candidate.is_confirmed => {
-                    Verdict::Start(candidate.start(table.allocation(shares)))
+                    let placed = words.placed(index, candidate, shares);
+                    Verdict::Start(candidate.start(table.allocation(shares), placed))
                 }
                 Decision::Start(_) => {
                     let is_asked = self.admissions.ask_again(candidate.admission, inputs.now);
@@ -200,7 +244,7 @@ impl Scheduler {
                 _ if candidate.is_stand_in && candidate.standing.is_edited => continue,
                 decision => {
                     let why = explained
-                        .entry(candidate.admission)
+                        .entry((candidate.admission, snapshot.shape_of(index).terms.within))
                         .or_insert_with(|| words.wait(explainer.why(index), index, candidate));
                     let breach = broken.get(&index).map(|breach| words.breach(breach));
                     Verdict::Wait(promise::add(why.clone(), candidate, decision, breach, table))

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use self::books::{Books, Owner};
 use crate::{
     Booking, Decision, Firmness, NoPromise, NodeId, Order, Plan, QuotaId, ReservationId,
-    ResourceId, Share, Shield, Snapshot, Time,
+    ResourceId, Shape, Share, Shield, Snapshot, Terms, Time,
 };
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +22,8 @@ pub enum Violation {
     BrokenGang(usize),
     #[error("job {0} is placed on {1:?}, which is down or does not suit it")]
     WrongNode(usize, NodeId),
+    #[error("job {0} is spread wider than its terms allow")]
+    Scattered(usize),
     #[error("{0:?} is used against {1:?}")]
     Trespass(NodeId, ReservationId),
     #[error("{0:?} has too little of {1:?} at {2:?}")]
@@ -49,10 +51,10 @@ pub fn audit(snapshot: &Snapshot, plan: &Plan) -> Result<(), Violation> {
     for (job, decision) in plan.decisions.iter().enumerate() {
         check_promise(snapshot, plan, job)?;
         if let Decision::Start(shares) = decision {
-            check_gang(snapshot, job, shares)?;
+            check_gang(snapshot, job, shares, snapshot.now)?;
             books.enter_start(job, shares);
         } else if let Some(promise) = decision.promise(snapshot.jobs[job].promise.as_ref()) {
-            check_gang(snapshot, job, &promise.shares)?;
+            check_gang(snapshot, job, &promise.shares, promise.start)?;
             books.enter(Owner::Promise(job), &promise.shares, promise.start);
         }
     }
@@ -61,7 +63,7 @@ pub fn audit(snapshot: &Snapshot, plan: &Plan) -> Result<(), Violation> {
     books.check()?;
 
     for Shield { job, booking: Booking { start, shares }, firmness } in &plan.shields {
-        check_gang(snapshot, *job, shares)?;
+        check_gang(snapshot, *job, shares, *start)?;
         if *firmness == Firmness::Firm {
             books.check_room(*job, shares, *start)?;
         }
@@ -90,8 +92,32 @@ fn check_promise(snapshot: &Snapshot, plan: &Plan, index: usize) -> Result<(), V
     if is_sound { Ok(()) } else { Err(Violation::BadPromise(index)) }
 }
 
-fn check_gang(snapshot: &Snapshot, job: usize, shares: &[Share]) -> Result<(), Violation> {
-    let shape = &snapshot.shapes[snapshot.jobs[job].shape.0];
+/// The shape that a job has by some time.
+fn shape_at(snapshot: &Snapshot, job: usize, time: Time) -> &Shape {
+    let job = &snapshot.jobs[job];
+    let (mut shape, mut waited) =
+        (&snapshot.shapes[job.shape.0], time.0.saturating_sub(job.submitted.0));
+    while let Some((after, wider)) =
+        shape.terms.relaxes.filter(|&(after, _)| waited >= after.into())
+    {
+        (shape, waited) = (&snapshot.shapes[wider.0], waited - i64::from(after));
+    }
+    shape
+}
+
+/// A quota can put a job off in ways that this check does not follow.
+fn has_quota(snapshot: &Snapshot, job: usize) -> bool {
+    let shape = shape_at(snapshot, job, snapshot.now);
+    !shape.quotas.is_empty() || !shape.terms.spills.is_empty()
+}
+
+fn check_gang(
+    snapshot: &Snapshot,
+    job: usize,
+    shares: &[Share],
+    start: Time,
+) -> Result<(), Violation> {
+    let shape = shape_at(snapshot, job, start);
     let nodes: BTreeSet<_> = shares.iter().map(|share| share.node).collect();
     let as_asked = |(rank, share): (usize, &Share)| match shape.tasks_per_node {
         Some(each) if rank + 1 < shares.len() => share.tasks == each,
@@ -103,6 +129,16 @@ fn check_gang(snapshot: &Snapshot, job: usize, shares: &[Share]) -> Result<(), V
     {
         return Err(Violation::BrokenGang(job));
     }
+    let Terms { pools, within, max_nodes, .. } = &shape.terms;
+    let domain = |node: &NodeId| within.map(|level| snapshot.topology.domain(*node, level));
+    let is_promised = snapshot.jobs[job].promise.as_ref().is_some_and(|it| it.shares == shares);
+    if nodes.iter().any(|node| domain(node) != domain(&shares[0].node))
+        || !(pools.is_empty()
+            || pools.iter().any(|it| nodes.iter().all(|node| it.contains(node.0))))
+        || max_nodes.is_some_and(|most| nodes.len() > most as usize && !is_promised)
+    {
+        return Err(Violation::Scattered(job));
+    }
     let is_wrong = |node: &NodeId| !shape.suitable.contains(node.0) || !snapshot.nodes[node.0].up;
     nodes.into_iter().find(is_wrong).map_or(Ok(()), |node| Err(Violation::WrongNode(job, node)))
 }
@@ -111,7 +147,7 @@ fn check_gang(snapshot: &Snapshot, job: usize, shares: &[Share]) -> Result<(), V
 fn check_earliest(books: &Books, snapshot: &Snapshot, plan: &Plan) -> Result<(), Violation> {
     for (index, (job, decision)) in snapshot.jobs.iter().zip(&plan.decisions).enumerate() {
         if let (None, Decision::Promise(promise)) = (&job.promise, decision)
-            && snapshot.shapes[job.shape.0].quotas.is_empty()
+            && !has_quota(snapshot, index)
             && books.ends().any(|end| end < promise.start && books.fits(index, end))
         {
             return Err(Violation::LeftWaiting(index));
@@ -128,9 +164,8 @@ fn check_waiting(books: &Books, snapshot: &Snapshot, plan: &Plan) -> Result<(), 
         return Ok(());
     }
     for &job in &plan.queue {
-        let has_quota = !snapshot.shapes[snapshot.jobs[job].shape.0].quotas.is_empty();
         let is_shielded = plan.shields.iter().any(|shield| shield.job == job);
-        if !has_quota && !matches!(plan.decisions[job], Decision::Start(_)) {
+        if !has_quota(snapshot, job) && !matches!(plan.decisions[job], Decision::Start(_)) {
             if books.fits(job, snapshot.now) {
                 return Err(Violation::LeftWaiting(job));
             }

@@ -2,17 +2,17 @@
 
 mod bounds;
 mod calendar;
+mod fit;
 mod ledger;
 mod search;
 
 use std::{cell::OnceCell, ops::Range};
 
-use smallvec::SmallVec;
-
+pub use self::fit::Fit;
 use self::{bounds::Bounds, calendar::Calendar, ledger::Ledger};
 use crate::{
-    Booking, Hold, Job, NodeId, ResourceId, Resources, Shape, Share, Snapshot, Span, Time,
-    pack::pack, resources::Need, timeline::Timeline,
+    Booking, Hold, Job, NodeId, ResourceId, Resources, Shape, ShapeId, Share, Snapshot, Span, Time,
+    timeline::Timeline,
 };
 
 pub struct Board<'a> {
@@ -46,46 +46,58 @@ impl<'a> Board<'a> {
     }
 
     pub fn fit(&self, shape: &'a Shape, span: Span) -> Fit<'_> {
-        let needs = shape.demand.needs().map(|need| (need, self.lane(need.resource)));
-        Fit { calendar: &self.calendar, shape, span, runtime: span, needs: needs.collect() }
+        Fit::new(self, shape, span)
     }
 
-    /// Nodes on which a job could start now and stay for a span, quotas aside.
+    /// Nodes on which a job could start now and stay for a span, its own quotas aside.
     pub fn place_now(&mut self, job: &Job, span: Span) -> Option<Vec<Share>> {
         let Snapshot { now, shapes, .. } = self.snapshot;
-        if self.bounds.get(job.shape, span) > *now {
+        let id = self.snapshot.shape_at(job, *now);
+        if self.bounds.get(id, span) > *now {
             return None;
         }
-        let shape = &shapes[job.shape.0];
+        let shape = &shapes[id.0];
         let shares = self.fit(shape, span).place(self.snapshot.usable(shape), *now);
         if shares.is_none() {
-            self.bounds.raise(job.shape, span, now.plus(1));
+            self.bounds.raise(id, span, now.plus(1));
         }
         shares
     }
 
     /// A time before which earlier searches have shown that a job cannot start.
     pub fn not_before(&self, job: &Job) -> Time {
-        self.bounds.get(job.shape, job.runtime)
+        self.bounds.get(self.snapshot.shape_at(job, Time::NEVER), job.runtime)
     }
 
-    /// The first room for a job at `from` or later, on nodes and in its quotas.
+    /// The first room for a job at `from` or later, on the terms that it has then.
     pub fn earliest(&mut self, job: &Job, span: Span, mut from: Time) -> Option<Booking> {
-        let shape = &self.snapshot.shapes[job.shape.0];
         loop {
-            let bound = self.bounds.get(job.shape, span);
+            let found =
+                self.earliest_as(self.snapshot.shape_at(job, from), job.runtime, span, from);
+            match self.snapshot.relaxation(job, from) {
+                Some(next) if found.as_ref().is_none_or(|it| next < it.start) => from = next,
+                _ => return found,
+            }
+        }
+    }
+
+    /// The first room for a shape, on nodes and in its quotas.
+    fn earliest_as(
+        &mut self,
+        id: ShapeId,
+        runtime: Span,
+        span: Span,
+        mut from: Time,
+    ) -> Option<Booking> {
+        let shape = &self.snapshot.shapes[id.0];
+        loop {
+            let bound = self.bounds.get(id, span);
             if bound == Time::NEVER {
                 return None;
             }
-            let fit = Fit { runtime: job.runtime, ..self.fit(shape, span) };
-            let found = fit.earliest(self.snapshot, from.max(bound));
-            drop(fit);
-            if from <= bound && (span == job.runtime || self.snapshot.reservations.is_empty()) {
-                self.bounds.raise(
-                    job.shape,
-                    span,
-                    found.as_ref().map_or(Time::NEVER, |it| it.start),
-                );
+            let found = self.fit(shape, span).lasting(runtime).earliest(from.max(bound));
+            if from <= bound && (span == runtime || self.snapshot.reservations.is_empty()) {
+                self.bounds.raise(id, span, found.as_ref().map_or(Time::NEVER, |it| it.start));
             }
             let found = found?;
             let charge = shape.charge_for(&found.shares);
@@ -117,7 +129,10 @@ impl<'a> Board<'a> {
             let lane = self.lane_mut(need.resource);
             shares.iter().for_each(|share| edit(&mut lane[share.node.0], need.of(share.tasks)));
         }
-        self.ledger.change(&shape.quotas, &shape.charge_for(shares), edit);
+        self.ledger.change(&shape.quotas, &shape.charge_for(shares), &edit);
+        for spill in &shape.terms.spills {
+            self.ledger.change(&[spill.quota], &spill.charge_for(shares), &edit);
+        }
     }
 
     fn slot(&self, resource: ResourceId) -> usize {
@@ -149,49 +164,6 @@ fn timeline(
     end_of: fn(&Hold) -> Time,
 ) -> Timeline {
     Timeline::new(now, capacity, holds.iter().map(|it| (end_of(it), it.resources.get(resource))))
-}
-
-/// The board as one shape sees it, for one span.
-pub struct Fit<'a> {
-    calendar: &'a Calendar<'a>,
-    shape: &'a Shape,
-    span: Span,
-    /// What reservations must leave time for. In a forecast that is more than the span.
-    runtime: Span,
-    needs: SmallVec<[(Need, &'a [Timeline]); 4]>,
-}
-
-impl Fit<'_> {
-    /// How many tasks could start on a node at a time, up to `most`.
-    pub fn room(&self, node: NodeId, start: Time, most: u32) -> u32 {
-        let window = self.span.from(start);
-        let mut room = most;
-        for (need, lane) in &self.needs {
-            room = need.tasks_in(lane[node.0].free(&window, need.of(room)), room);
-            if room == 0 {
-                return 0;
-            }
-        }
-        if self.calendar.obstacle(node, self.shape.reservation, &self.runtime.from(start)).is_none()
-        {
-            room
-        } else {
-            0
-        }
-    }
-
-    /// The first time, `from` or later, at which that many tasks could start on a node.
-    pub fn opening(&self, node: NodeId, tasks: u32, from: Time) -> Option<Time> {
-        agree(from, self.needs.len() + 1, |asked, from| match self.needs.get(asked) {
-            Some((need, lane)) => lane[node.0].opening(need.of(tasks), from, self.span),
-            None => self.calendar.opening(node, self.shape.reservation, from, self.runtime),
-        })
-    }
-
-    /// Among equally good nodes, the one given first is chosen.
-    pub fn place(&self, nodes: impl Iterator<Item = NodeId>, start: Time) -> Option<Vec<Share>> {
-        pack(self.shape, nodes.map(|node| (node, self.room(node, start, u32::MAX))))
-    }
 }
 
 /// The first time, `from` or later, that suits all parties. Each names its own first such time.

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use crate::{
     Decision, NodeId, Plan, QuotaId, ReservationId, ResourceId, Resources, Shape, ShapeId, Share,
-    Snapshot, Span, Time, board::Board, pack::pack,
+    Snapshot, Span, Time,
+    board::Board,
+    place::{Gang, Offer, holds, place},
 };
 
 /// Why a job waits. `short` names the resources that are lacking.
@@ -14,6 +16,8 @@ pub enum Wait {
     TooFewNodes { needed: u32 },
     /// Its suitable nodes could not hold it even if they were empty.
     TooLarge { short: Vec<ResourceId> },
+    /// They could, but not on its present terms.
+    TooConfined,
     /// It fits only if nodes that are down return.
     NodesDown,
     /// It needs `needed` of a resource, which a quota cannot spare.
@@ -26,6 +30,10 @@ pub enum Wait {
     Squatters { short: Vec<ResourceId> },
     /// It fits once running work ends.
     Busy { short: Vec<ResourceId> },
+    /// There is room, but not on its terms.
+    Scattered,
+    /// There is room only by spilling past what this quota allows.
+    Spill(QuotaId),
     /// It fits now, but would delay a job that is promised or shielded.
     Yields,
 }
@@ -51,13 +59,14 @@ impl<'a> Explainer<'a> {
 
     pub fn why(&mut self, index: usize) -> &Wait {
         let job = &self.snapshot.jobs[index];
+        let shape = self.snapshot.shape_at(job, self.snapshot.now);
         // Only reservations make the answer depend on the runtime.
         let span = if self.snapshot.reservations.is_empty() { Span::INSTANT } else { job.runtime };
-        if !self.known.contains_key(&(job.shape, span)) {
-            let wait = self.diagnose(self.snapshot.shape_of(index), span);
-            self.known.insert((job.shape, span), wait);
+        if !self.known.contains_key(&(shape, span)) {
+            let wait = self.diagnose(&self.snapshot.shapes[shape.0], span);
+            self.known.insert((shape, span), wait);
         }
-        &self.known[&(job.shape, span)]
+        &self.known[&(shape, span)]
     }
 
     /// Tries the shape on ever less ideal clusters. The first that fails is the deepest cause.
@@ -73,13 +82,22 @@ impl<'a> Explainer<'a> {
         if suitable.len() < needed as usize {
             return Wait::TooFewNodes { needed };
         }
-        let Some(ideal) = pack_into(shape, &suitable, empty) else {
-            return Wait::TooLarge { short: lacking(shape, &suitable, empty) };
+        let unbound = Gang::of(shape).on_any_number();
+        let fits = |nodes: &[NodeId], free: &dyn Fn(_, _) -> _| {
+            holds(&snapshot.topology, shape, &offers(shape, nodes, free))
         };
+        let when_empty = offers(shape, &suitable, empty);
+        if !unbound.fits(&when_empty) {
+            return Wait::TooLarge { short: lacking(shape, &suitable, empty) };
+        }
+        if !holds(&snapshot.topology, shape, &when_empty) {
+            return Wait::TooConfined;
+        }
+        let ideal = unbound.pack(&when_empty).unwrap_or_default();
         if let Some(over_quota) = self.over_quota(shape, &ideal) {
             return over_quota;
         }
-        if pack_into(shape, &usable, empty).is_none() {
+        if !fits(&usable, &empty) {
             return Wait::NodesDown;
         }
 
@@ -91,7 +109,7 @@ impl<'a> Explainer<'a> {
         // The reservation on a node that fails a test, if the others cannot hold the shape.
         let blame = |passes: &dyn Fn(&NodeId) -> bool, free: &dyn Fn(_, _) -> _| {
             let (passing, failing): (Vec<_>, Vec<_>) = usable.iter().partition(|node| passes(node));
-            failing.iter().find_map(obstacle).filter(|_| pack_into(shape, &passing, free).is_none())
+            failing.iter().find_map(obstacle).filter(|_| !fits(&passing, free))
         };
         let is_open = |node: &NodeId| obstacle(node).is_none();
         if let Some(reservation) = blame(&opens, &empty) {
@@ -101,15 +119,28 @@ impl<'a> Explainer<'a> {
             return Wait::Reserved(reservation);
         }
 
-        match pack_into(shape, &usable, now) {
+        let at_once = offers(shape, &usable, now);
+        match place(snapshot, shape, at_once.iter().copied()) {
             Some(shares) => (self.over_quota(shape, &shares))
                 .or_else(|| blame(&is_open, &now).map(Wait::Reserved))
+                .or_else(|| self.overspill(shape, &at_once, &shares))
                 .unwrap_or(Wait::Yields),
-            None if pack_into(shape, &usable, in_the_end).is_none() => {
+            None if !fits(&usable, &in_the_end) => {
                 Wait::Squatters { short: lacking(shape, &usable, in_the_end) }
             }
+            None if unbound.fits(&at_once) => Wait::Scattered,
             None => Wait::Busy { short: lacking(shape, &usable, now) },
         }
+    }
+
+    /// The spill that stops a placement, unless there is another.
+    fn overspill(&self, shape: &Shape, offers: &[Offer], shares: &[Share]) -> Option<Wait> {
+        let now = self.snapshot.now;
+        let spill =
+            self.board.ledger.overspill(&shape.terms.spills, shares, &Span::INSTANT.from(now))?;
+        let other =
+            self.board.fit(shape, Span::INSTANT).place(offers.iter().map(|it| it.node), now);
+        other.is_none().then_some(Wait::Spill(spill.quota))
     }
 
     fn over_quota(&self, shape: &Shape, shares: &[Share]) -> Option<Wait> {
@@ -120,12 +151,9 @@ impl<'a> Explainer<'a> {
     }
 }
 
-fn pack_into(
-    shape: &Shape,
-    nodes: &[NodeId],
-    free: impl Fn(NodeId, ResourceId) -> u64,
-) -> Option<Vec<Share>> {
-    pack(shape, nodes.iter().map(|&node| (node, shape.demand.tasks_in(|id| free(node, id)))))
+fn offers(shape: &Shape, nodes: &[NodeId], free: impl Fn(NodeId, ResourceId) -> u64) -> Vec<Offer> {
+    let offer = |&node: &NodeId| Offer { node, room: shape.demand.tasks_in(|id| free(node, id)) };
+    nodes.iter().map(offer).collect()
 }
 
 /// The resources that would each stop the shape on their own. If it takes several together,
@@ -137,8 +165,9 @@ fn lacking(
 ) -> Vec<ResourceId> {
     let (needs, most) = (|| shape.demand.needs(), shape.most_per_node());
     let alone = needs().filter(|need| {
-        let room = |&node: &NodeId| (node, need.tasks_in(free(node, need.resource), most));
-        pack(shape, nodes.iter().map(room)).is_none()
+        let offer =
+            |&node: &NodeId| Offer { node, room: need.tasks_in(free(node, need.resource), most) };
+        !Gang::of(shape).fits(&nodes.iter().map(offer).collect::<Vec<_>>())
     });
     let alone: Vec<_> = alone.map(|need| need.resource).collect();
     if !alone.is_empty() {

@@ -63,7 +63,8 @@ struct Forecast<'a> {
 
 impl Forecast<'_> {
     fn start(&mut self, index: usize) -> Option<Time> {
-        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
+        let job = &self.snapshot.jobs[index];
+        let shape = &self.snapshot.shapes[self.snapshot.shape_at(job, Time::NEVER).0];
         let (span, share) = (self.span(index), self.share(index)?);
         let clock = self.pools.entry(&shape.suitable).or_insert(self.soonest.0 as f64);
         let start = match self.budget.checked_sub(shape.suitable.count_ones(..)) {
@@ -89,8 +90,9 @@ impl Forecast<'_> {
     }
 
     fn share(&mut self, job: usize) -> Option<f64> {
-        let shape = self.snapshot.shape_of(job);
-        *self.shares.entry(self.snapshot.jobs[job].shape).or_insert_with(|| {
+        let id = self.snapshot.shape_at(&self.snapshot.jobs[job], Time::NEVER);
+        let shape = &self.snapshot.shapes[id.0];
+        *self.shares.entry(id).or_insert_with(|| {
             let in_the_end = Span::INSTANT.from(Time::EVENTUALLY);
             let room =
                 |node: NodeId| shape.demand.tasks_in(|id| self.board.free(node, id, &in_the_end));

@@ -10,28 +10,37 @@ mod audit;
 mod board;
 mod explain;
 mod forecast;
+mod hardware;
 mod history;
 mod order;
-mod pack;
+mod place;
 mod plan;
 mod planner;
 mod resources;
+mod slowness;
 mod snapshot;
+mod terms;
 mod time;
 mod timeline;
+mod topology;
 
 pub use self::{
     audit::{Violation, audit},
     explain::{Explainer, Wait},
     forecast::forecast,
+    hardware::{Hardware, Scarcity, SpillLimit, Wishes},
     history::{Guess, History, Request},
     order::{Order, Priority},
+    place::Choice,
     plan::{Booking, Breach, Decision, Firmness, NoPromise, Plan, Refusal, Share, Shield},
     planner::{MAX_PROMISES, plan},
     resources::{Demand, ResourceId, Resources},
+    slowness::{Evidence, Lap, Peers, Slowness, Suspects},
     snapshot::{
         Extension, Hold, Job, Node, NodeId, NodeSet, Quota, QuotaId, Reservation, ReservationId,
         Shape, ShapeId, Snapshot,
     },
+    terms::{Spill, Terms},
     time::{Span, Time},
+    topology::{Level, Step, Topology},
 };

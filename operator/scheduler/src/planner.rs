@@ -101,10 +101,11 @@ impl<'a> Pass<'a> {
 
     /// A placement without the nodes that a job would rather avoid, if it has any.
     fn avoiding(&self, index: usize, start: Time) -> Option<Vec<Share>> {
-        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
+        let job = &self.snapshot.jobs[index];
         if job.avoid.is_empty() {
             return None;
         }
+        let shape = &self.snapshot.shapes[self.snapshot.shape_at(job, start).0];
         let nodes = self.snapshot.usable(shape).filter(|node| !job.avoid.contains(node));
         let shares = self.board.fit(shape, job.runtime).place(nodes, start)?;
         // More nodes can cost more quota, and a preference must never keep a job waiting.
@@ -168,17 +169,19 @@ impl<'a> Pass<'a> {
         self.plan.decisions[job].promise(self.snapshot.jobs[job].promise.as_ref())
     }
 
-    /// The next time at which a promise is due to be made or met, or a reservation turns.
+    /// The next time at which a promise is due to be made or met, terms relax or a reservation turns.
     fn again_at(&self) -> Option<Time> {
         let Snapshot { now, jobs, reservations, .. } = self.snapshot;
         let of_jobs = (0..jobs.len()).filter_map(|job| match self.plan.decisions[job] {
             Decision::Wait(NoPromise::NotDue) => jobs[job].due(),
             _ => self.promise_of(job).map(|promise| promise.start),
         });
+        let relaxations = jobs.iter().filter_map(|job| self.snapshot.relaxation(job, *now));
         let of_reservations = reservations.iter().filter_map(|reservation| {
             let window = reservation.windows.iter().find(|window| *now < window.end)?;
             Some(if *now < window.start { window.start } else { window.end })
         });
-        of_jobs.chain(of_reservations).filter(|time| now < time && time.is_known()).min()
+        let times = of_jobs.chain(relaxations).chain(of_reservations);
+        times.filter(|time| now < time && time.is_known()).min()
     }
 }

@@ -4,6 +4,8 @@ use std::ops::AddAssign;
 
 use smallvec::SmallVec;
 
+use crate::Share;
+
 /// Anything that can be counted: cores, bytes, GPUs, pods or one host port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceId(pub u32);
@@ -82,6 +84,11 @@ pub struct Demand {
 impl Demand {
     pub fn of(&self, tasks: u32) -> Resources {
         self.needs().map(|need| (need.resource, need.of(tasks))).collect()
+    }
+
+    pub(crate) fn of_all<'a>(&self, shares: impl Iterator<Item = &'a Share>) -> Resources {
+        let of = |it: &'a Share| self.needs().map(|need| (need.resource, need.of(it.tasks)));
+        shares.flat_map(of).collect()
     }
 
     /// How many tasks fit on a node that has `free(resource)` of each resource.

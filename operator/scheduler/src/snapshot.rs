@@ -1,15 +1,18 @@
 //! What the planner is told.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, iter::successors, ops::Range, sync::Arc};
 
-use crate::{Booking, Demand, Guess, Order, Priority, ResourceId, Resources, Share, Span, Time};
+use crate::{
+    Booking, Choice, Demand, Guess, Order, Priority, ResourceId, Resources, Share, Span, Terms,
+    Time, Topology,
+};
 
 /// An index into [`Snapshot::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub usize);
 
 /// An index into [`Snapshot::shapes`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShapeId(pub usize);
 
 /// An index into [`Snapshot::quotas`].
@@ -27,8 +30,10 @@ pub type NodeSet = fixedbitset::FixedBitSet;
 pub struct Snapshot {
     pub now: Time,
     pub order: Order,
-    /// Among equally good nodes, the earlier is chosen.
+    pub choice: Choice,
+    /// In topology order. Among equally good nodes, the earlier is chosen.
     pub nodes: Vec<Node>,
+    pub topology: Arc<Topology>,
     pub quotas: Vec<Quota>,
     /// Where two overlap, the earlier prevails.
     pub reservations: Vec<Reservation>,
@@ -90,10 +95,12 @@ pub struct Shape {
     pub quotas: Vec<QuotaId>,
     /// What it counts as against each of its quotas.
     pub charge: Demand,
+    pub terms: Terms,
 }
 
 #[derive(Clone, Debug)]
 pub struct Job {
+    /// Its shape when it was submitted.
     pub shape: ShapeId,
     /// For how long it may hold its nodes.
     pub runtime: Span,
@@ -123,8 +130,26 @@ pub struct Extension {
 }
 
 impl Snapshot {
-    pub(crate) fn shape_of(&self, job: usize) -> &Shape {
-        &self.shapes[self.jobs[job].shape.0]
+    /// A job's shape now.
+    pub fn shape_of(&self, job: usize) -> &Shape {
+        &self.shapes[self.shape_at(&self.jobs[job], self.now).0]
+    }
+
+    pub(crate) fn shape_at(&self, job: &Job, time: Time) -> ShapeId {
+        let begun = self.stages(job).skip(1).take_while(|&(from, _)| from <= time);
+        begun.last().map_or(job.shape, |(_, shape)| shape)
+    }
+
+    /// The shapes that a job has as it waits, each with its start.
+    pub(crate) fn stages(&self, job: &Job) -> impl Iterator<Item = (Time, ShapeId)> {
+        successors(Some((job.submitted, job.shape)), |&(from, shape)| {
+            self.shapes[shape.0].terms.relaxes.map(|(after, wider)| (from.plus(after), wider))
+        })
+    }
+
+    /// When a job's terms next relax.
+    pub fn relaxation(&self, job: &Job, after: Time) -> Option<Time> {
+        self.stages(job).skip(1).map(|(from, _)| from).find(|&from| after < from)
     }
 
     /// The nodes that suit a shape and take new work.
@@ -134,21 +159,48 @@ impl Snapshot {
 }
 
 impl Shape {
+    /// Tasks that may spread over these nodes in any way.
+    pub fn new(tasks: u32, demand: Demand, suitable: NodeSet) -> Self {
+        Self {
+            tasks,
+            tasks_per_node: None,
+            max_per_node: u32::MAX,
+            demand,
+            suitable,
+            reservation: None,
+            quotas: Vec::new(),
+            charge: Demand::default(),
+            terms: Terms::default(),
+        }
+    }
+
     pub(crate) fn most_per_node(&self) -> u32 {
         self.tasks_per_node.unwrap_or(self.max_per_node).min(self.tasks)
     }
 
     /// What a placement counts as against each of the shape's quotas.
     pub(crate) fn charge_for(&self, shares: &[Share]) -> Resources {
-        let mut charge = Resources::default();
-        if !self.quotas.is_empty() {
-            shares.iter().for_each(|share| charge += &self.charge.of(share.tasks));
-        }
-        charge
+        self.charge.of_all(shares.iter().filter(|_| !self.quotas.is_empty()))
     }
 }
 
 impl Job {
+    /// A job of no priority, that is never owed a promise.
+    pub fn new(shape: ShapeId, runtime: Span, guess: Guess, submitted: Time) -> Self {
+        Self {
+            shape,
+            runtime,
+            guess,
+            submitted,
+            priority: Priority::default(),
+            reserve_after: None,
+            promise: None,
+            is_edited: false,
+            is_tentative: false,
+            avoid: Vec::new(),
+        }
+    }
+
     /// When it is owed a promise.
     pub fn due(&self) -> Option<Time> {
         let wait = if self.priority.job > 0 { Some(0) } else { self.reserve_after };

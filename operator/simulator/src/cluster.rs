@@ -3,21 +3,21 @@
 mod manifests;
 
 use berth_controller::Layout;
-use berth_crds::{Delay, Queue, QueueSpec, queue};
-use berth_scheduler::{Node, ResourceId, Resources};
+use berth_crds::{Delay, HostList, Queue, QueueSpec, hpc_job::Placement, queue};
+use berth_scheduler::{Node, NodeSet};
 use itertools::Itertools;
 use kube::ResourceExt;
+use serde_json::json;
 
 use self::manifests::Manifests;
-
-/// In millicores.
-pub const CPU: ResourceId = ResourceId(0);
-/// In bytes.
-pub const MEMORY: ResourceId = ResourceId(1);
+pub use self::manifests::read_placement;
 
 pub struct Cluster {
-    /// Those that the queue can use.
+    pub(crate) layout: Layout,
+    /// Those that the queue cannot use are down.
     pub(crate) nodes: Vec<Node>,
+    /// For each node, how many times longer jobs take there.
+    pub(crate) slowdowns: Vec<f64>,
     pub(crate) queue: QueueSpec,
     pub(crate) cores: u64,
     /// A flat pool has only cores.
@@ -41,18 +41,22 @@ pub enum ClusterError {
         "none of its {0} Nodes has cores that the queue can use: see their allocatable cpu, labels, taints and readiness"
     )]
     NoNodes(usize),
+    #[error("it has no Node named {0}")]
+    NoNode(String),
 }
 
 impl Cluster {
     pub fn flat(cores: u32) -> Self {
-        let cores = u64::from(cores);
-        Self {
-            nodes: vec![node(cores * 1000, 0)],
-            queue: QueueSpec::default(),
-            cores,
-            has_memory: false,
-            description: format!("one pool of {cores} cores"),
-        }
+        let node = json!({"kind": "Node", "metadata": {"name": "pool"}, "status": {"allocatable": {"cpu": cores}}});
+        let pool = Self::from_manifests(&node.to_string(), None).expect("this is a valid Node");
+        Self { has_memory: false, description: format!("one pool of {cores} cores"), ..pool }
+    }
+
+    /// Makes every job with a task on one of some nodes take that many times as long.
+    pub fn slow_down(&mut self, nodes: &HostList, factor: f64) -> Result<(), ClusterError> {
+        let (nodes, unknown) = self.layout.named(nodes);
+        nodes.ones().for_each(|node| self.slowdowns[node] = factor);
+        unknown.into_iter().next().map_or(Ok(()), |name| Err(ClusterError::NoNode(name)))
     }
 
     #[must_use]
@@ -80,22 +84,29 @@ impl Cluster {
 
         let listed = nodes.len();
         let layout = Layout::new(nodes, classes, queue.clone());
-        let usable = layout.usable_nodes().map(|amount| node(amount("cpu"), amount("memory")));
-        let nodes = usable.collect_vec();
-        let cores = nodes.iter().map(|it| it.capacity.get(CPU) / 1000).fold(0, u64::saturating_add);
+        let (mut nodes, (suitable, _)) = (layout.nodes(), layout.suitable(&Placement::default()));
+        nodes.iter_mut().enumerate().for_each(|(id, node)| node.up &= suitable.contains(id));
+        let usable: NodeSet = nodes.iter().positions(|node| node.up).collect();
+        let cpu = layout.hardware().scarcity.cores();
+        let cores =
+            usable.ones().map(|it| nodes[it].capacity.get(cpu) / 1000).fold(0, u64::saturating_add);
         if cores == 0 {
             return Err(ClusterError::NoNodes(listed));
         }
         let description = format!(
             "{cores} cores on {} of {listed} nodes, in queue {}",
-            nodes.len(),
+            usable.count_ones(..),
             queue.name_any()
         );
-        Ok(Self { nodes, queue: queue.spec, cores, has_memory: true, description })
+        let slowdowns = vec![1.0; nodes.len()];
+        Ok(Self {
+            layout,
+            nodes,
+            slowdowns,
+            queue: queue.spec,
+            cores,
+            has_memory: true,
+            description,
+        })
     }
-}
-
-fn node(millicores: u64, bytes: u64) -> Node {
-    let capacity = Resources::from_iter([(CPU, millicores), (MEMORY, bytes)]);
-    Node { capacity, up: true, holds: Vec::new() }
 }

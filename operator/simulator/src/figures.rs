@@ -1,10 +1,12 @@
 //! How good a schedule is.
 
-use std::iter::zip;
+use std::collections::HashMap;
 
+use berth_scheduler::{Level, NodeId};
+use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{Policy, Schedule, Workload};
+use crate::{Fate, Policy, Schedule, Workload};
 
 /// A shorter run counts as this long, so that the briefest jobs do not swamp the mean slowdown.
 const SLOWDOWN_BOUND: u32 = 10;
@@ -21,6 +23,15 @@ pub struct Figures {
     pub utilization: f64,
     pub promises_made: usize,
     pub promises_broken: usize,
+    /// For each level of the topology, widest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub topology: Vec<Scatter>,
+    /// A host list of the nodes that were ever avoided as slow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspected_nodes: Option<String>,
+    /// If any nodes were made slow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs_on_slow_nodes: Option<usize>,
     /// Among the jobs that had to wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub median_forecast_error_seconds: Option<u64>,
@@ -28,16 +39,30 @@ pub struct Figures {
     pub median_walltime_forecast_error_seconds: Option<u64>,
 }
 
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scatter {
+    pub level: String,
+    /// The domains that a job spans beyond the fewest that could hold it.
+    pub mean_extra_domains: f64,
+}
+
 impl Figures {
     pub fn of(schedule: &Schedule, workload: &Workload) -> Self {
-        let (waits, outcomes) = (|| schedule.waits(workload), &schedule.outcomes);
+        let (fates, outcomes, cluster) =
+            (|| schedule.fates(workload), &schedule.outcomes, &workload.cluster);
         let mean = |sum: f64| sum / workload.len() as f64;
-        let slowdowns = waits().map(|(job, wait)| {
-            ((f64::from(wait) + f64::from(job.run)) / f64::from(job.run.max(SLOWDOWN_BOUND)))
-                .max(1.0)
+        let slowdowns = fates().map(|Fate { job, wait, run, .. }| {
+            ((f64::from(wait) + f64::from(run)) / f64::from(job.run.max(SLOWDOWN_BOUND))).max(1.0)
         });
-        let work: f64 =
-            workload.jobs.iter().map(|job| f64::from(job.run) * f64::from(job.cores)).sum();
+        let work: f64 = fates().map(|it| f64::from(it.run) * f64::from(it.job.cores)).sum();
+        let scatter = |(level, name): (usize, &String)| Scatter {
+            level: name.clone(),
+            mean_extra_domains: mean(
+                extra_domains(schedule, workload, Level(level)).sum::<usize>() as f64,
+            ),
+        };
+        let is_slowed = |fate: &Fate| fate.nodes().any(|node| cluster.slowdowns[node.0] > 1.0);
         let promises = || outcomes.iter().filter_map(|it| Some((it.promised?, it.start)));
         let median_error = |which: usize| {
             let errors =
@@ -50,15 +75,45 @@ impl Figures {
             policy: schedule.policy,
             jobs: workload.len(),
             mean_bounded_slowdown: mean(slowdowns.sum()),
-            mean_wait_seconds: mean(waits().map(|(_, wait)| f64::from(wait)).sum()),
-            max_wait_seconds: waits().map(|(_, wait)| wait).max().unwrap_or(0),
+            mean_wait_seconds: mean(fates().map(|it| f64::from(it.wait)).sum()),
+            max_wait_seconds: fates().map(|it| it.wait).max().unwrap_or(0),
             utilization: work / (workload.cluster.cores as f64 * length(schedule, workload)),
             promises_made: promises().count(),
             promises_broken: promises().filter(|(promised, start)| start > promised).count(),
+            topology: cluster.layout.levels().iter().enumerate().map(scatter).collect(),
+            suspected_nodes: Some(cluster.layout.host_list(&schedule.suspected))
+                .filter(|it| !it.is_empty()),
+            jobs_on_slow_nodes: (cluster.slowdowns.iter().any(|&factor| factor > 1.0))
+                .then(|| fates().filter(is_slowed).count()),
             median_forecast_error_seconds: median_error(0),
             median_walltime_forecast_error_seconds: median_error(1),
         }
     }
+}
+
+/// For each job, how many more domains it spans than it would on the empty cluster.
+pub fn extra_domains<'a>(
+    schedule: &'a Schedule,
+    workload: &'a Workload<'a>,
+    level: Level,
+) -> impl Iterator<Item = usize> {
+    let (nodes, topology) = (&workload.cluster.nodes, &workload.cluster.layout.hardware().topology);
+    let fewest = move |size: usize| {
+        let shape = &workload.sizes[size].0;
+        let rooms = shape.suitable.ones().filter(|&node| nodes[node].up).map(|node| {
+            let room = shape.demand.tasks_in(|id| nodes[node].capacity.get(id));
+            (topology.domain(NodeId(node), level), u64::from(room))
+        });
+
+        let rooms = rooms.into_grouping_map().sum().into_values().sorted().rev();
+        let before = rooms.scan(0, |sum, room| Some(std::mem::replace(sum, *sum + room)));
+        before.take_while(|&sum| sum < shape.tasks.into()).count()
+    };
+    let mut known = HashMap::new();
+    schedule.fates(workload).map(move |fate| {
+        let fewest = *known.entry(fate.job.size).or_insert_with(|| fewest(fate.job.size));
+        topology.domains(level, fate.nodes()).len() - fewest
+    })
 }
 
 /// The seconds from the first submission to the last end.
@@ -67,10 +122,13 @@ pub fn length(schedule: &Schedule, workload: &Workload) -> f64 {
 }
 
 /// Each job's start and end, in seconds from the first submission, and its cores.
-fn runs(schedule: &Schedule, workload: &Workload) -> impl Iterator<Item = (f64, f64, f64)> {
-    zip(&workload.jobs, &schedule.outcomes).map(|(job, outcome)| {
-        let start = (outcome.start.0 - workload.jobs[0].submit.0) as f64;
-        (start, start + f64::from(job.run), job.cores.into())
+fn runs<'a>(
+    schedule: &'a Schedule,
+    workload: &'a Workload<'a>,
+) -> impl Iterator<Item = (f64, f64, f64)> {
+    schedule.fates(workload).map(|fate| {
+        let start = (fate.start().0 - workload.jobs[0].submit.0) as f64;
+        (start, start + f64::from(fate.run), fate.job.cores.into())
     })
 }
 
@@ -106,7 +164,7 @@ pub struct Waits {
 /// By size: 1 core, up to 4, up to 16 and so on.
 pub fn waits_by_size(schedule: &Schedule, workload: &Workload) -> Vec<Waits> {
     let mut sizes = Vec::new();
-    for (job, wait) in schedule.waits(workload) {
+    for Fate { job, wait, .. } in schedule.fates(workload) {
         let size = u64::from(job.cores).next_power_of_two().ilog2().div_ceil(2) as usize;
         sizes.resize(sizes.len().max(size + 1), Waits::default());
         let waits = &mut sizes[size];

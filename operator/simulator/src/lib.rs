@@ -8,16 +8,19 @@ mod figures;
 mod policy;
 mod replay;
 mod report;
+mod schedule;
 mod swf;
 mod text;
 mod workload;
 
 pub use self::{
-    cluster::{Cluster, ClusterError},
+    cluster::{Cluster, ClusterError, read_placement},
+    figures::{Figures, extra_domains},
     policy::Policy,
-    replay::{Schedule, replay},
+    replay::replay,
     report::Report,
-    swf::{Log, SwfError},
+    schedule::{Fate, Schedule},
+    swf::{Log, Record, SwfError},
     text::read_text,
-    workload::Workload,
+    workload::{Job, Workload},
 };

@@ -3,28 +3,37 @@
 use std::{fmt, str::FromStr};
 
 use berth_crds::QueueSpec;
-use berth_scheduler::Order;
+use berth_scheduler::{Choice, Order};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Policy {
     /// What the operator does.
     Default,
     /// Classic EASY backfill: arrival order, one shield and no promises.
     Easy,
+    /// The operator's order, on the first nodes that have room.
+    FirstFit,
+    /// The operator's order, on the emptiest nodes, as kube-scheduler prefers.
+    LeastAllocated,
 }
 
 impl Policy {
     pub(crate) fn order(self) -> Order {
+        if self == Self::Easy { Order::Arrival } else { Order::Score }
+    }
+
+    pub(crate) fn choice(self) -> Choice {
         match self {
-            Self::Default => Order::Score,
-            Self::Easy => Order::Arrival,
+            Self::Default | Self::Easy => Choice::Best,
+            Self::FirstFit => Choice::FirstFit,
+            Self::LeastAllocated => Choice::LeastAllocated,
         }
     }
 
     pub(crate) fn reserve_after(self, queue: &QueueSpec) -> Option<u32> {
-        (self == Self::Default).then(|| queue.reserve_after().seconds())
+        (self != Self::Easy).then(|| queue.reserve_after().seconds())
     }
 }
 
@@ -35,7 +44,9 @@ impl FromStr for Policy {
         match name.to_lowercase().as_str() {
             "default" | "berth" => Ok(Self::Default),
             "easy" => Ok(Self::Easy),
-            _ => Err("the policies are default and easy"),
+            "first-fit" => Ok(Self::FirstFit),
+            "least-allocated" => Ok(Self::LeastAllocated),
+            _ => Err("the policies are default, easy, first-fit and least-allocated"),
         }
     }
 }

@@ -1,5 +1,8 @@
 //! The virtual clock. It jumps from event to event, and plans at each as the operator would.
 
+mod holdings;
+mod watch;
+
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap},
@@ -7,37 +10,12 @@ use std::{
 };
 
 use berth_scheduler::{
-    self as planner, Decision, Guess, History, Hold, Plan, Priority, Request, ShapeId, Share,
-    Snapshot, Span, Time,
+    self as planner, Decision, Guess, History, NodeSet, Plan, Request, ShapeId, Share, Snapshot,
+    Span, Time, Wishes,
 };
 
-use crate::{Policy, Workload, workload::Job};
-
-/// What became of a workload's jobs under one policy.
-pub struct Schedule {
-    pub(crate) policy: Policy,
-    /// One for each job of the workload.
-    pub(crate) outcomes: Vec<Outcome>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Outcome {
-    pub start: Time,
-    /// The first start that it was promised.
-    pub promised: Option<Time>,
-    /// Its start as forecast at submission: by Berth, and from walltimes alone.
-    pub forecasts: Option<[Time; 2]>,
-}
-
-impl Schedule {
-    /// Each job, with the seconds that it waited.
-    pub(crate) fn waits<'a>(
-        &self,
-        workload: &'a Workload,
-    ) -> impl Iterator<Item = (&'a Job<'a>, u32)> {
-        zip(&workload.jobs, &self.outcomes).map(|(job, it)| (job, it.start.since(job.submit)))
-    }
-}
+use self::{holdings::Holdings, watch::Watch};
+use crate::{Job, Policy, Schedule, Workload, schedule::Outcome};
 
 /// `on_start` is called as each job starts. Forecasts are made only if asked for, as they cost
 /// more than all the planning.
@@ -57,10 +35,10 @@ pub fn replay(
         if forecasts {
             replay.forecast_newcomers(&plan);
         }
-        again_at = plan.again_at;
+        again_at = plan.again_at.into_iter().chain(replay.watch.suspects.changes_at).min();
         replay.carry_out(plan, &on_start);
     }
-    Schedule { policy, outcomes: replay.outcomes }
+    Schedule { policy, outcomes: replay.outcomes, suspected: replay.watch.ever_suspected }
 }
 
 /// Jobs are named by their index in the workload.
@@ -69,12 +47,14 @@ struct Replay<'a> {
     reserve_after: Option<u32>,
     /// Kept up to date from event to event.
     snapshot: Snapshot,
-    /// The job behind each of the snapshot's jobs, and behind each hold of each node.
+    /// The job behind each of the snapshot's jobs.
     waiting: Vec<usize>,
-    holders: Vec<Vec<usize>>,
-    shapes: HashMap<(u32, u32), ShapeId>,
-    /// The running jobs by their ends, with their nodes.
-    running: BinaryHeap<Reverse<(Time, usize, Vec<usize>)>>,
+    holdings: Holdings,
+    /// By size, by how many spill limits the walltime passes, and by the nodes to avoid.
+    shapes: HashMap<(usize, usize, NodeSet), ShapeId>,
+    /// The running jobs by their ends.
+    running: BinaryHeap<Reverse<(Time, usize, ShapeId)>>,
+    watch: Watch<'a>,
     history: History<Option<u32>>,
     epoch: (i64, bool),
     /// One for each job submitted so far.
@@ -83,13 +63,23 @@ struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     fn new(workload: &'a Workload, policy: Policy) -> Self {
-        let nodes = workload.cluster.nodes.clone();
+        let (nodes, hardware) =
+            (workload.cluster.nodes.clone(), workload.cluster.layout.hardware());
+        let snapshot = Snapshot {
+            order: policy.order(),
+            choice: policy.choice(),
+            topology: hardware.topology.clone(),
+            quotas: hardware.spill_quotas(&nodes).collect(),
+            nodes,
+            ..Snapshot::default()
+        };
         Self {
             workload,
             reserve_after: policy.reserve_after(&workload.cluster.queue),
             waiting: Vec::new(),
-            holders: vec![Vec::new(); nodes.len()],
-            snapshot: Snapshot { order: policy.order(), nodes, ..Snapshot::default() },
+            holdings: Holdings::new(&snapshot),
+            snapshot,
+            watch: Watch::new(&workload.cluster.layout, policy == Policy::Default),
             shapes: HashMap::new(),
             running: BinaryHeap::new(),
             history: History::default(),
@@ -106,18 +96,34 @@ impl<'a> Replay<'a> {
     fn end_jobs(&mut self) {
         let (now, mut users) = (self.snapshot.now, Vec::new());
         while self.running.peek().is_some_and(|Reverse((end, ..))| *end == now) {
-            let Reverse((_, index, nodes)) = self.running.pop().expect("it was just seen");
-            for node in nodes {
-                let at =
-                    self.holders[node].iter().position(|&it| it == index).expect("it ran there");
-                self.holders[node].remove(at);
-                self.snapshot.nodes[node].holds.remove(at);
-            }
-            let job = &self.workload.jobs[index];
-            self.history.learn(job.user, request(job), job.run, now);
+            let Reverse((_, index, shape)) = self.running.pop().expect("it was just seen");
+            let (job, outcome) = (&self.workload.jobs[index], &self.outcomes[index]);
+            self.holdings.release(&mut self.snapshot, index, shape, &outcome.shares);
+            self.history.learn(job.user, request(job), outcome.run, now);
+            self.watch.learn(job, outcome);
             users.push(job.user);
         }
         self.update_guesses(&users);
+        if self.watch.review(now) {
+            for at in 0..self.waiting.len() {
+                self.snapshot.jobs[at].shape = self.shape(&self.workload.jobs[self.waiting[at]]);
+            }
+        }
+    }
+
+    fn shape(&mut self, job: &Job) -> ShapeId {
+        let (cluster, walltime) = (&self.workload.cluster, Span::of(job.walltime));
+        let hardware = cluster.layout.hardware();
+        let passed = hardware.spill_limits.iter().filter(|it| it.max_walltime < walltime).count();
+        let key = (job.size, passed, self.watch.suspects.of(&job.user));
+        *self.shapes.entry(key).or_insert_with_key(|(.., suspects)| {
+            let (shape, wishes) = self.workload.sizes[job.size].clone();
+            let wishes = Wishes { walltime: Some(walltime), suspects: suspects.clone(), ..wishes };
+            hardware.tailor(shape, &wishes, &cluster.nodes, |shape| {
+                self.snapshot.shapes.push(shape);
+                ShapeId(self.snapshot.shapes.len() - 1)
+            })
+        })
     }
 
     /// The operator guesses afresh in every pass. This skips the guesses that cannot have changed.
@@ -139,27 +145,13 @@ impl<'a> Replay<'a> {
     }
 
     fn submit_jobs(&mut self) {
-        let Snapshot { now, shapes, jobs, .. } = &mut self.snapshot;
+        let now = self.snapshot.now;
         while let Some(job) =
-            self.workload.jobs.get(self.outcomes.len()).filter(|it| it.submit == *now)
+            self.workload.jobs.get(self.outcomes.len()).filter(|it| it.submit == now)
         {
-            let shape =
-                *self.shapes.entry((job.cores, job.kilobytes_per_core)).or_insert_with(|| {
-                    shapes.push(self.workload.shape(job));
-                    ShapeId(shapes.len() - 1)
-                });
-            jobs.push(planner::Job {
-                shape,
-                runtime: Span::of(job.walltime),
-                guess: self.history.guess(&job.user, request(job), *now),
-                submitted: job.submit,
-                priority: Priority::default(),
-                reserve_after: self.reserve_after,
-                promise: None,
-                is_edited: false,
-                is_tentative: false,
-                avoid: Vec::new(),
-            });
+            let guess = self.history.guess(&job.user, request(job), now);
+            let queued = planner::Job::new(self.shape(job), Span::of(job.walltime), guess, now);
+            self.snapshot.jobs.push(planner::Job { reserve_after: self.reserve_after, ..queued });
             self.waiting.push(self.outcomes.len());
             self.outcomes.push(Outcome::default());
         }
@@ -185,20 +177,16 @@ impl<'a> Replay<'a> {
     }
 
     fn start(&mut self, at: usize, shares: &[Share]) {
-        let Snapshot { now, nodes, shapes, jobs, .. } = &mut self.snapshot;
-        let (index, demand) = (self.waiting[at], &shapes[jobs[at].shape.0].demand);
+        let (now, index, shape) =
+            (self.snapshot.now, self.waiting[at], self.snapshot.jobs[at].shape);
         let job = &self.workload.jobs[index];
-        let until = now.plus(job.walltime);
-        for &Share { node, tasks } in shares {
-            // In order of their ends, which spares the planner a sort.
-            let holds = &mut nodes[node.0].holds;
-            let place = holds.partition_point(|hold| hold.until <= until);
-            holds.insert(place, Hold { resources: demand.of(tasks), until, expected: until });
-            self.holders[node.0].insert(place, index);
-        }
-        self.outcomes[index].start = *now;
-        let nodes = shares.iter().map(|share| share.node.0).collect();
-        self.running.push(Reverse((now.plus(job.run), index, nodes)));
+        self.holdings.take(&mut self.snapshot, index, shape, shares, now.plus(job.walltime));
+
+        let slowdowns = shares.iter().map(|share| self.workload.cluster.slowdowns[share.node.0]);
+        let run = (f64::from(job.run) * slowdowns.fold(1.0, f64::max)) as u32;
+        let outcome = &mut self.outcomes[index];
+        (outcome.start, outcome.run, outcome.shares) = (now, run.min(job.walltime), shares.into());
+        self.running.push(Reverse((now.plus(outcome.run), index, shape)));
     }
 
     /// Notes what is forecast for the jobs that have just been submitted, and must wait.
@@ -211,12 +199,10 @@ impl<'a> Replay<'a> {
             return;
         }
         let [mut learned, mut plain] = [self.snapshot.clone(), self.snapshot.clone()];
-        for (node, holders) in zip(&mut learned.nodes, &self.holders) {
-            for (hold, &index) in zip(&mut node.holds, holders) {
-                let job = &self.workload.jobs[index];
-                let elapsed = now.since(self.outcomes[index].start);
-                hold.expected = now.plus(self.history.time_left(&job.user, request(job), elapsed));
-            }
+        for (hold, index) in self.holdings.holds(&mut learned) {
+            let job = &self.workload.jobs[index];
+            let elapsed = now.since(self.outcomes[index].start);
+            hold.expected = now.plus(self.history.time_left(&job.user, request(job), elapsed));
         }
         for (queued, &index) in zip(&mut plain.jobs, &self.waiting) {
             queued.guess.expected = self.workload.jobs[index].walltime;

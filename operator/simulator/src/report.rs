@@ -59,7 +59,7 @@ impl<'a> Report<'a> {
     /// A heading and then a row a figure, with a column a policy. Figures that none has are left out.
     fn rows(&self) -> Vec<Vec<String>> {
         type Cell = fn(&Figures) -> Option<String>;
-        let rows: [(&str, Cell); 9] = [
+        let rows: [(&str, Cell); 11] = [
             ("Policy", |it| Some(it.policy.to_string())),
             ("Mean bounded slowdown", |it| Some(format!("{:.2}", it.mean_bounded_slowdown))),
             ("Mean wait", |it| Some(duration(it.mean_wait_seconds))),
@@ -67,6 +67,8 @@ impl<'a> Report<'a> {
             ("Utilization", |it| Some(format!("{:.1}%", it.utilization * 100.0))),
             ("Promises made", |it| Some(it.promises_made.to_string())),
             ("Promises broken", |it| Some(it.promises_broken.to_string())),
+            ("Suspected as slow", |it| it.suspected_nodes.clone()),
+            ("Jobs on slow nodes", |it| Some(it.jobs_on_slow_nodes?.to_string())),
             ("Median forecast error", |it| {
                 Some(duration(it.median_forecast_error_seconds? as f64))
             }),
@@ -80,7 +82,14 @@ impl<'a> Report<'a> {
             let cells = self.figures.iter().map(|it| cell(it).unwrap_or_default());
             [name.to_owned()].into_iter().chain(cells).collect()
         };
-        rows.map(row).collect()
+        let scatter = self.figures[0].topology.iter().enumerate().map(|(level, it)| {
+            let cells = self
+                .figures
+                .iter()
+                .map(|it| format!("{:.3}", it.topology[level].mean_extra_domains));
+            [format!("Extra domains a job: {}", it.level)].into_iter().chain(cells).collect()
+        });
+        rows.map(row).chain(scatter).collect()
     }
 }
 

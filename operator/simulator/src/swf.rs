@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
-use crate::{Schedule, Workload};
+use crate::{Fate, Schedule, Workload};
 
 const FIELDS: usize = 18;
 
@@ -12,12 +12,13 @@ const FIELDS: usize = 18;
 const MAX_VALUE: f64 = 4e9;
 
 pub struct Log<'a> {
-    pub(crate) records: Vec<Record<'a>>,
+    pub records: Vec<Record<'a>>,
     /// The machine's size, if the header gives it.
     pub max_procs: Option<u32>,
 }
 
-pub(crate) struct Record<'a> {
+#[derive(Clone, Default)]
+pub struct Record<'a> {
     /// Its fields as written.
     pub text: &'a str,
     pub submit: Option<u32>,
@@ -26,6 +27,7 @@ pub(crate) struct Record<'a> {
     pub walltime: Option<u32>,
     pub kilobytes_per_core: Option<u32>,
     pub user: Option<u32>,
+    pub executable: Option<u32>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -79,6 +81,7 @@ impl<'a> Record<'a> {
             walltime: positive(9)?,
             kilobytes_per_core: positive(10)?,
             user: known(12)?,
+            executable: fields[13].parse().ok(),
         })
     }
 }
@@ -93,16 +96,10 @@ impl Schedule {
         )?;
         writeln!(out, "; MaxJobs: {}", workload.jobs.len())?;
         writeln!(out, "; MaxProcs: {}", workload.cluster.cores)?;
-        for (job, wait) in self.waits(workload) {
+        for Fate { job, wait, run, .. } in self.fates(workload) {
             let mut fields = job.text.split_whitespace();
             let before = fields.by_ref().take(2).join(" ");
-            writeln!(
-                out,
-                "{before} {wait} {} {} {}",
-                job.run,
-                job.cores,
-                fields.skip(3).format(" ")
-            )?;
+            writeln!(out, "{before} {wait} {run} {} {}", job.cores, fields.skip(3).format(" "))?;
         }
         out.flush()
     }

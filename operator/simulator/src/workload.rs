@@ -2,33 +2,37 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use berth_scheduler::{Demand, Resources, Shape, Time};
+use berth_controller::Layout;
+use berth_crds::hpc_job::Placement;
+use berth_scheduler::{NodeSet, Shape, Time, Wishes};
+use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{
-    Cluster, Log,
-    cluster::{CPU, MEMORY},
-    swf::Record,
-};
+use crate::{Cluster, Log, Record};
 
 pub struct Workload<'a> {
     pub(crate) cluster: Cluster,
     /// In order of submission.
     pub(crate) jobs: Vec<Job<'a>>,
     pub(crate) skipped: BTreeMap<Skip, usize>,
-    /// By the kilobytes of a core: its demand, and how many such cores the cluster has.
-    cores: HashMap<u32, (Demand, u64)>,
+    /// What the jobs ask for, each once.
+    pub(crate) sizes: Vec<(Shape, Wishes)>,
+    /// A sentence for each name in a placement that leads nowhere.
+    pub misses: Vec<String>,
 }
 
-pub(crate) struct Job<'a> {
-    pub text: &'a str,
+pub struct Job<'a> {
+    pub(crate) text: &'a str,
     pub submit: Time,
-    /// No longer than the walltime.
+    /// On nodes that are not slow. No longer than the walltime.
     pub run: u32,
     pub walltime: u32,
     pub cores: u32,
     pub kilobytes_per_core: u32,
-    pub user: Option<u32>,
+    pub(crate) user: Option<u32>,
+    pub(crate) executable: Option<u32>,
+    /// An index into [`Workload::sizes`].
+    pub(crate) size: usize,
 }
 
 /// Why a record is not replayed.
@@ -57,17 +61,47 @@ impl Skip {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(log: &Log<'a>, cluster: Cluster) -> Self {
-        let mut workload =
-            Self { cluster, jobs: Vec::new(), skipped: BTreeMap::new(), cores: HashMap::new() };
+    /// Each job gets the one of `placements` whose index `pick` gives.
+    pub fn new(
+        log: &Log<'a>,
+        cluster: Cluster,
+        placements: &[Placement],
+        pick: impl Fn(&Record) -> usize,
+    ) -> Self {
+        let (suitable, misses): (Vec<_>, Vec<_>) =
+            placements.iter().map(|it| cluster.layout.suitable(it)).unzip();
+        let (mut jobs, mut skipped) = (Vec::new(), BTreeMap::new());
+        let (mut sizes, mut known) = (Vec::new(), HashMap::new());
+        let has_seats = placements.iter().any(|placement| placement.exclusive);
         for record in &log.records {
-            match workload.admit(record) {
-                Ok(job) => workload.jobs.push(job),
-                Err(cause) => *workload.skipped.entry(cause).or_default() += 1,
+            let sized = admit(record, &cluster).and_then(|job| {
+                let pick = pick(record);
+                let size =
+                    known.entry((job.cores, job.kilobytes_per_core, pick)).or_insert_with(|| {
+                        sizes.push(size(
+                            &job,
+                            &placements[pick],
+                            &suitable[pick],
+                            has_seats,
+                            &cluster,
+                        )?);
+                        Some(sizes.len() - 1)
+                    });
+                Ok(Job { size: size.ok_or(Skip::TooLarge)?, ..job })
+            });
+            match sized {
+                Ok(job) => jobs.push(job),
+                Err(cause) => *skipped.entry(cause).or_default() += 1,
             }
         }
-        workload.jobs.sort_by_key(|job| job.submit);
-        workload
+        jobs.sort_by_key(|job| job.submit);
+        Self {
+            cluster,
+            jobs,
+            skipped,
+            sizes,
+            misses: misses.into_iter().flatten().unique().collect(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -87,51 +121,46 @@ impl<'a> Workload<'a> {
             causes => format!("Records skipped: {causes}."),
         }
     }
+}
 
-    /// One task a core, spread over nodes as an MPI job's are.
-    pub(crate) fn shape(&self, job: &Job) -> Shape {
-        Shape {
-            tasks: job.cores,
-            tasks_per_node: None,
-            max_per_node: u32::MAX,
-            demand: self.cores[&job.kilobytes_per_core].0.clone(),
-            suitable: (0..self.cluster.nodes.len()).collect(),
-            reservation: None,
-            quotas: Vec::new(),
-            charge: Demand::default(),
-        }
+fn admit<'a>(record: &Record<'a>, cluster: &Cluster) -> Result<Job<'a>, Skip> {
+    let submit = record.submit.ok_or(Skip::NoSubmitTime)?;
+    let run = record.run.ok_or(Skip::NoRunTime)?;
+    let walltime = record.walltime.ok_or(Skip::NoWalltime)?;
+    let cores = record.cores.ok_or(Skip::NoCores)?;
+    if cluster.queue.max_walltime().is_some_and(|max| walltime > max.seconds()) {
+        return Err(Skip::OverMaxWalltime);
     }
+    let Record { text, user, executable, .. } = *record;
+    Ok(Job {
+        text,
+        submit: Time(submit.into()),
+        run: run.min(walltime),
+        walltime,
+        cores,
+        kilobytes_per_core: record.kilobytes_per_core.filter(|_| cluster.has_memory).unwrap_or(0),
+        user,
+        executable,
+        size: 0,
+    })
+}
 
-    fn admit(&mut self, record: &Record<'a>) -> Result<Job<'a>, Skip> {
-        let submit = record.submit.ok_or(Skip::NoSubmitTime)?;
-        let run = record.run.ok_or(Skip::NoRunTime)?;
-        let walltime = record.walltime.ok_or(Skip::NoWalltime)?;
-        let cores = record.cores.ok_or(Skip::NoCores)?;
-        let Cluster { nodes, queue, has_memory, .. } = &self.cluster;
-        if queue.max_walltime().is_some_and(|max| walltime > max.seconds()) {
-            return Err(Skip::OverMaxWalltime);
-        }
-        let kilobytes_per_core = record.kilobytes_per_core.filter(|_| *has_memory).unwrap_or(0);
-        let (_, available) = self.cores.entry(kilobytes_per_core).or_insert_with(|| {
-            let per_task =
-                Resources::from_iter([(CPU, 1000), (MEMORY, u64::from(kilobytes_per_core) << 10)]);
-            let demand = Demand { per_task, ..Demand::default() };
-            let available =
-                nodes.iter().map(|it| u64::from(demand.tasks_in(|id| it.capacity.get(id)))).sum();
-            (demand, available)
-        });
-        if u64::from(cores) > *available {
-            return Err(Skip::TooLarge);
-        }
-        let Record { text, user, .. } = *record;
-        Ok(Job {
-            text,
-            submit: Time(submit.into()),
-            run: run.min(walltime),
-            walltime,
-            cores,
-            kilobytes_per_core,
-            user,
-        })
-    }
+/// One task a core, spread over nodes as an MPI job's are. One that no class could hold spans
+/// several, as its owner would have it do. `None` if it could never run.
+fn size(
+    job: &Job,
+    placement: &Placement,
+    suitable: &NodeSet,
+    has_seats: bool,
+    cluster: &Cluster,
+) -> Option<(Shape, Wishes)> {
+    let bytes = u64::from(job.kilobytes_per_core) << 10;
+    let demand = Layout::demand(bytes, has_seats.then_some(placement.exclusive));
+    let (shape, hardware) =
+        (Shape::new(job.cores, demand, suitable.clone()), cluster.layout.hardware());
+    let wishes = cluster.layout.wishes(placement, suitable);
+    let could_run = |wishes: &Wishes| hardware.could_run(&shape, wishes, &cluster.nodes);
+    let wishes =
+        [wishes.clone(), Wishes { pools: Vec::new(), ..wishes }].into_iter().find(could_run)?;
+    Some((shape, wishes))
 }

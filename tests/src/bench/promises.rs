@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use berth_scheduler::{
-    Decision, Demand, History, Hold, Job, Node, Priority, Request, ResourceId, Resources, Shape,
-    ShapeId, Snapshot, Span, Time, forecast, plan,
+    Decision, Demand, History, Hold, Job, Node, Request, ResourceId, Resources, Shape, ShapeId,
+    Snapshot, Span, Time, forecast, plan,
 };
 
 use super::summary;
@@ -73,33 +73,14 @@ fn full_cluster(nodes: usize, jobs: usize, seed: u64) -> Snapshot {
         Node { capacity: capacity.clone(), up: true, holds: vec![hold] }
     };
     let shape = |power: u32| Shape {
-        tasks: CORES << power,
         tasks_per_node: Some(CORES),
-        max_per_node: u32::MAX,
-        demand: demand.clone(),
-        suitable: (0..nodes).collect(),
-        reservation: None,
-        quotas: Vec::new(),
-        charge: Demand::default(),
+        ..Shape::new(CORES << power, demand.clone(), (0..nodes).collect())
     };
     let job = |_| {
         let (power, walltime) = (random.usize(0..7), Span::of(60 * random.u32(60..1440)));
-        Job {
-            shape: ShapeId(power),
-            runtime: walltime,
-            guess: History::default().guess(
-                &(),
-                Request { cores: CORES << power, walltime },
-                Time(0),
-            ),
-            submitted: Time(0),
-            priority: Priority::default(),
-            reserve_after: Some(0),
-            promise: None,
-            is_edited: false,
-            is_tentative: false,
-            avoid: Vec::new(),
-        }
+        let guess =
+            History::default().guess(&(), Request { cores: CORES << power, walltime }, Time(0));
+        Job { reserve_after: Some(0), ..Job::new(ShapeId(power), walltime, guess, Time(0)) }
     };
     Snapshot {
         nodes: (0..nodes).map(node).collect(),

@@ -21,10 +21,13 @@ enum Command {
         #[arg(long)]
         keep: bool,
     },
-    /// Measure how fast jobs start. Run it as `cargo bench-lab`, on an idle machine.
+    /// Measure how fast jobs start, and how well they are placed. Run it as `cargo bench-lab`, on an idle machine.
     Bench {
         #[arg(value_enum)]
         only: Option<Benchmark>,
+        /// The folder of the workload logs that memory, topology and slow-nodes replay.
+        #[arg(long, value_name = "FOLDER")]
+        logs: Option<PathBuf>,
     },
     /// Install kubectl, helm and the servers if they are missing, and print their folder.
     Tools,
@@ -55,7 +58,7 @@ async fn run(command: Command) -> Result<ExitCode> {
     let work = async {
         match command {
             Command::Demo { keep } => demo(keep).await,
-            Command::Bench { only } => bench::run(only).await,
+            Command::Bench { only, logs } => bench::run(only, logs.as_deref()).await,
             Command::Tools => tools().await.map(|folder| println!("{}", folder.display())),
             Command::Image { name, output } => image(&name, &output).await,
         }

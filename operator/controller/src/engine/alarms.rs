@@ -18,6 +18,7 @@ pub enum Alarm {
     Forecast,
     Errands,
     Archive,
+    Classes,
     Job(Key),
 }
 

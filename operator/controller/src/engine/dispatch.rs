@@ -1,19 +1,13 @@
 //! Hands each job's next step to the executor.
 
-use std::{sync::Arc, time::Duration};
-
-use berth_crds::{Phase, ReservationStatus};
+use berth_crds::Phase;
 use k8s_openapi::jiff::Timestamp;
-use tokio::time::sleep;
-use tracing::warn;
 
 use super::{Alarm, Engine, Report};
 use crate::{
     lifecycle::{Next, Situation, Step},
-    model::{Key, reservation::Reservation},
+    model::Key,
 };
-
-const REPORT_RETRY: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub(super) fn advance(&mut self, key: Key, is_errand: bool) {
@@ -25,7 +19,8 @@ impl Engine {
         }
         let phase = self.index.jobs.get(&key).and_then(|job| job.phase());
         let memory = self.memories.entry(key.clone()).or_default();
-        match (Situation { index: &self.index, memory, settings: &self.settings, now }).next(&key) {
+        let Self { index, scheduler, settings, .. } = self;
+        match (Situation { index, memory, scheduler, settings, now }).next(&key) {
             Next::Idle(until) => {
                 self.failing.remove(&key);
                 if phase.is_none_or(Phase::is_final) {
@@ -45,20 +40,6 @@ impl Engine {
                     Report::Step { key, is_errand, outcome }
                 });
             }
-        }
-    }
-
-    /// Each has one write under way at most. A pass follows it, and asks again if need be.
-    pub(super) fn report_on(&mut self, reservation: Arc<Reservation>, status: ReservationStatus) {
-        if self.reporting_on.insert(reservation.name.clone()) {
-            self.spawn(|executor| async move {
-                let written = executor.report_on(&reservation, &status).await;
-                if let Err(error) = &written {
-                    warn!(reservation = reservation.name, %error, "a write failed and will be tried again");
-                    sleep(REPORT_RETRY).await;
-                }
-                Report::Reservation(reservation.name.clone(), written.ok().map(Box::new))
-            });
         }
     }
 }

@@ -55,8 +55,8 @@ impl Line {
 }
 
 impl Errands {
-    pub fn announce(&mut self, event: Option<Event>) {
-        self.events.extend(event);
+    pub fn announce(&mut self, events: impl IntoIterator<Item = Event>) {
+        self.events.extend(events);
         self.events.drain(..self.events.len().saturating_sub(MAX_QUEUED_EVENTS));
     }
 }

@@ -1,12 +1,20 @@
 //! Puts a change into the index, and notes what it may affect.
 
 use berth_crds::Phase;
+use k8s_openapi::jiff::Timestamp;
 
 use super::Engine;
 use crate::{
+    executor::events,
     index::{Change, Update},
     lifecycle::Memory,
-    model::{job::Job, node::Node, pod::Pod, run::Run},
+    model::{
+        job::Job,
+        lap,
+        node::{Node, NodeClass},
+        pod::Pod,
+        run::Run,
+    },
 };
 
 impl Engine {
@@ -16,8 +24,13 @@ impl Engine {
             Update::Pod(change) => self.observe_pod(change),
             Update::Node(change) => self.observe_node(change),
             Update::Class(change) => {
-                self.index.classes.apply(change);
-                self.node_rules_changed();
+                let gist = |class: &NodeClass| (class.reference.uid.clone(), class.generation);
+                for delta in self.index.classes.apply(change) {
+                    self.reports.are_classes_stale = true;
+                    if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
+                        self.node_rules_changed();
+                    }
+                }
             }
             Update::Queue(change) => {
                 self.index.queues.apply(change);
@@ -68,6 +81,8 @@ impl Engine {
                 [Some(deleted), None] => self.archive.add(deleted),
                 _ => {}
             }
+            let closed = |job| lap::closed(delta.old.as_deref(), job, Timestamp::now());
+            self.scheduler.experience.slow.news.extend(delta.new.as_deref().and_then(closed));
             // A step that met an older version can be tried again at once.
             self.needs_plan |= self.failing.remove(&delta.key).is_some();
             self.touched.insert(delta.key);
@@ -96,9 +111,12 @@ impl Engine {
         for delta in self.index.nodes.apply(change).into_iter().filter(|it| it.old != it.new) {
             self.needs_plan = true;
             let (old, new) = (delta.old.as_deref(), delta.new.as_deref());
-            if old.map(|it| (&it.labels, &it.taints)) != new.map(|it| (&it.labels, &it.taints)) {
+            if old.map(Node::makeup) != new.map(Node::makeup) {
                 self.node_rules_changed();
             }
+            let is_reworded = |node: &&Node| old.is_none_or(|old| old.cleared != node.cleared);
+            self.errands
+                .announce(new.filter(is_reworded).and_then(events::of_unreadable_clearance));
             if old.is_some_and(|old| Some(old.unready_since) != new.map(|it| it.unready_since)) {
                 self.touched.extend(self.index.jobs_on(&delta.key.id).cloned());
             }

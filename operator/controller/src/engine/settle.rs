@@ -6,14 +6,14 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tracing::{debug, warn};
 
-use super::{Alarm, Engine, forecasts::Estimates};
+use super::{Alarm, Engine, forecasts::Estimates, reports::Subject};
 use crate::{
     admission::{Answer, Ticket},
     backoff::Backoff,
     executor::{Error, Outcome, PodResult},
-    index::Change,
+    index::{Change, Update},
     lifecycle::{Ending, Situation, refusal},
-    model::{Key, job::Job, pod::Pod, reservation::RawReservation},
+    model::{Key, job::Job, pod::Pod},
     schedule::{Trouble, Verdict},
 };
 
@@ -37,8 +37,8 @@ pub enum Report {
     Forecast(Estimates),
     /// Whether it was saved.
     Archive(bool),
-    /// A Reservation's name and, if its status was written, what it is now.
-    Reservation(String, Option<Box<RawReservation>>),
+    /// If a status was written, its object as it is now.
+    Status(Subject, Option<Update>),
 }
 
 pub struct Failure {
@@ -60,16 +60,7 @@ impl Engine {
             Report::Event => self.errands.under_way -= 1,
             Report::Archive(is_saved) => self.on_archive_saved(is_saved),
             Report::Forecast(estimates) => self.take_in_estimates(estimates),
-            Report::Reservation(name, written) => {
-                self.reporting_on.remove(&name);
-                // The watch may already have reported its deletion.
-                if let Some(written) =
-                    written.filter(|_| self.index.reservations.named(&name).is_some())
-                {
-                    self.index.reservations.apply(Change::put(*written));
-                }
-                self.needs_plan = true;
-            }
+            Report::Status(subject, written) => self.on_reported(&subject, written),
             Report::Probe(ticket, answer) => {
                 self.scheduler.admissions.record(ticket, answer, Timestamp::now());
                 self.needs_plan = true;
@@ -134,6 +125,7 @@ impl Engine {
         let situation = Situation {
             index: &self.index,
             memory,
+            scheduler: &self.scheduler,
             settings: &self.settings,
             now: Timestamp::now(),
         };

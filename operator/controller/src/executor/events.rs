@@ -1,16 +1,23 @@
 //! Events, which keep the story that a status overwrites.
 
-use berth_crds::{HpcJobStatus, Phase, Reason};
+use berth_crds::{HpcJobStatus, Phase, Reason, labels, node_class::SuspectState};
 use k8s_openapi::{
-    api::events::v1::Event, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
 };
-use kube::api::{ObjectMeta, PostParams};
+use kube::{
+    api::{ObjectMeta, PostParams},
+    core::SelectorExt,
+};
 use tracing::{debug, info};
 
 use super::{Executor, Lane};
 use crate::{
+    index::Index,
     lifecycle::conditions::{walltime_change, walltime_refusal},
-    model::job::Job,
+    model::{job::Job, node::Node},
+    schedule::Turn,
 };
 
 const REPORTER: &str = "berth.dev/operator";
@@ -20,22 +27,55 @@ pub fn announcement(job: &Job, status: &HpcJobStatus) -> Option<Event> {
     let (reason, is_normal, note) = news(job.status.as_ref()?, status)?;
     let (namespace, attempt) = (&job.key.namespace, status.attempts);
     info!(namespace, job = job.name, phase = %status.phase, reason, attempt, nodes = status.nodes, "{note}");
-    Some(Event {
+    let name = format!("{}.{}", job.key.id, job.resource_version);
+    let metadata =
+        ObjectMeta { namespace: Some(namespace.clone()), name: Some(name), ..Default::default() };
+    let action = Some(status.phase.to_string());
+    Some(Event { metadata, action, ..event(job.reference(), &reason, is_normal, note) })
+}
+
+/// Logs what has become of a node, and returns an event for it and for each of its classes.
+pub fn of_turn(turn: &Turn, node: &Node, index: &Index) -> Vec<Event> {
+    let cleared = format!("Node {} is no longer suspected of being slow.", node.name);
+    let (reason, is_normal, note) = match &turn.report {
+        Some(it) if it.state == SuspectState::Probation => ("SlowNodeProbation", true, &it.message),
+        Some(it) => ("SlowNode", false, &it.message),
+        None => ("SlowNodeCleared", true, &cleared),
+    };
+    info!(node = node.name, reason, "{note}");
+    let classes = index.classes.values().filter(|class| class.selector.matches(&node.labels));
+    let subjects = classes.map(|class| class.reference.clone()).chain([node.reference()]);
+    subjects.map(|subject| event(subject, reason, is_normal, note)).collect()
+}
+
+pub fn of_unreadable_clearance(node: &Node) -> Option<Event> {
+    let text = node.cleared.as_ref()?.as_ref().err()?;
+    let note = format!(
+        "Its annotation {} has no effect: {:?} is not a time, such as 2027-03-01T08:00:00Z.",
+        labels::CLEARED,
+        &text[..text.floor_char_boundary(64)],
+    );
+    Some(event(node.reference(), "InvalidAnnotation", false, &note))
+}
+
+/// The events of an object that has no namespace go in `default`.
+fn event(regarding: ObjectReference, reason: &str, is_normal: bool, note: &str) -> Event {
+    Event {
         metadata: ObjectMeta {
-            namespace: Some(namespace.clone()),
-            name: Some(format!("{}.{}", job.key.id, job.resource_version)),
+            namespace: Some("default".into()),
+            generate_name: Some("berth-".into()),
             ..Default::default()
         },
-        regarding: Some(job.reference()),
+        regarding: Some(regarding),
         type_: Some(if is_normal { "Normal" } else { "Warning" }.into()),
-        action: Some(status.phase.to_string()),
-        reason: Some(reason),
+        action: Some("Scheduling".into()),
+        reason: Some(reason.into()),
         note: Some(note.into()),
         event_time: Some(MicroTime(Timestamp::now())),
         reporting_controller: Some(REPORTER.into()),
         reporting_instance: Some("leader".into()),
         ..Default::default()
-    })
+    }
 }
 
 /// What has happened in a word, whether that is as it should be, and a sentence.

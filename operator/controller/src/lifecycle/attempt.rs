@@ -1,5 +1,6 @@
 //! A job's latest attempt: the pods that it should have, beside those that it has.
 
+use berth_crds::Delay;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
@@ -52,6 +53,15 @@ impl<'a> Attempt<'a> {
             let obstacle = it.obstacle.as_ref()?;
             Some((member, obstacle.since, about(member, pod, &obstacle.what)))
         })
+    }
+
+    /// The longest that a deciding pod ran, by its own node's clock. Berth may hear of an exit late.
+    pub fn run_time(&self) -> Option<Delay> {
+        let seconds = self.deciders().filter_map(|member| {
+            let exit = member?.exit()?;
+            exit.at?.duration_since(exit.started?).as_secs().try_into().ok()
+        });
+        seconds.max().map(Delay::from_seconds)
     }
 
     /// The pods whose exit decides the job's, or `None` for one that is missing. Those of an MPI

@@ -28,9 +28,11 @@ enum Budget {
 fn budget(reason: Option<Reason>) -> Option<Budget> {
     match reason? {
         Reason::Error | Reason::OutOfMemory => Some(Budget::Retries),
-        Reason::NodeLost | Reason::PodLost | Reason::PodRejected | Reason::StartFailed => {
-            Some(Budget::Disruptions)
-        }
+        Reason::NodeLost
+        | Reason::PodLost
+        | Reason::PodRejected
+        | Reason::StartFailed
+        | Reason::SlowNode => Some(Budget::Disruptions),
         _ => None,
     }
 }
@@ -91,6 +93,7 @@ impl Situation<'_> {
             reason: None,
             nodes: Some(host_list(&start.allocation)),
             allocation: start.allocation.clone(),
+            placement: Some(start.placed.clone()),
             attempts,
             key_secret: spec.is_mpi().then(|| names::key_secret(&job.name, &job.key.id, attempts)),
             started_at: Some(Time(self.now)),
@@ -179,6 +182,7 @@ impl Situation<'_> {
             return HpcJobStatus {
                 nodes: None,
                 allocation: Vec::new(),
+                placement: None,
                 walltime: None,
                 deadline: None,
                 max_deadline: None,
@@ -192,6 +196,7 @@ impl Situation<'_> {
             let codes = attempt.deciders().filter_map(|member| member?.exit_code);
             status.exit_code = codes.min_by_key(|&code| code == 0);
         }
-        HpcJobStatus { finished_at: Some(Time(self.now)), ..status }
+        let run_time = attempt.run_time().filter(|_| status.phase == Phase::Succeeded);
+        HpcJobStatus { finished_at: Some(Time(self.now)), run_time, ..status }
     }
 }

@@ -34,6 +34,7 @@ pub struct Exit {
     pub container: String,
     pub code: i32,
     pub at: Option<Timestamp>,
+    pub started: Option<Timestamp>,
     /// The runtime's words, as when the command does not exist.
     pub detail: Option<String>,
 }
@@ -116,6 +117,7 @@ fn exited(container: &ContainerStatus) -> Option<End> {
     Some(End::Exited(Exit {
         container: container.name.clone(),
         code: exit.exit_code,
+        started: exit.started_at.as_ref().map(|at| at.0),
         at: exit.finished_at.as_ref().map(|time| time.0),
         detail: detail.map(Into::into),
     }))
@@ -128,6 +130,7 @@ fn over_disk_limit(words: &str) -> End {
         container: MAIN_CONTAINER.into(),
         code: KILLED,
         at: None,
+        started: None,
         detail: Some(words.into()),
     })
 }

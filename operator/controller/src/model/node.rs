@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use berth_crds::QueueSpec;
+use berth_crds::{NodeClassSpec, NodeClassStatus, QueueSpec, labels};
 use berth_scheduler::{ResourceId, Resources};
 use k8s_openapi::{
-    api::core::v1::{self as core, Taint, Toleration},
+    api::core::v1::{self as core, ObjectReference, Taint},
     jiff::Timestamp,
 };
-use kube::core::{DeserializeGuard, Selector};
+use kube::{
+    Resource,
+    core::{DeserializeGuard, Selector},
+};
 use tracing::warn;
 
 use super::{Key, View, resource};
@@ -26,6 +29,8 @@ pub struct Node {
     /// Ready, not cordoned and not under pressure.
     pub up: bool,
     pub unready_since: Option<Timestamp>,
+    /// An administrator's word that it is not slow, or the text that should have been a time.
+    pub cleared: Option<Result<Timestamp, String>>,
 }
 
 impl View for Node {
@@ -46,7 +51,9 @@ impl View for Node {
             spec.taints.into_iter().flatten().filter(|it| it.effect != "PreferNoSchedule");
         let (conditions, taints): (Vec<_>, _) =
             binding.partition(|it| it.key.starts_with(CONDITION_TAINTS));
+        let cleared = node.metadata.annotations.and_then(|mut all| all.remove(labels::CLEARED));
         Some(Self {
+            cleared: cleared.map(|text| text.trim().parse().map_err(|_| text)),
             name: node.metadata.name?,
             labels: node.metadata.labels.unwrap_or_default(),
             taints,
@@ -70,21 +77,49 @@ impl Node {
     pub fn capacity(&self, id: ResourceId) -> u64 {
         if resource::is_port(id) { 1 } else { self.allocatable.get(id) }
     }
+
+    /// All that is worked out once for many passes.
+    pub fn makeup(&self) -> impl PartialEq {
+        (&self.labels, &self.taints, &self.allocatable, &self.cleared)
+    }
+
+    /// Kubelets give a node's name as its UID, and `kubectl describe` looks for that.
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Node".into()),
+            name: Some(self.name.clone()),
+            uid: Some(self.name.clone()),
+            ..Default::default()
+        }
+    }
 }
 
 #[derive(Debug)]
 pub struct NodeClass {
+    pub name: String,
+    pub reference: ObjectReference,
+    pub resource_version: String,
+    pub generation: Option<i64>,
     pub selector: Selector,
-    pub tolerations: Vec<Toleration>,
+    pub spec: NodeClassSpec,
+    pub status: Option<NodeClassStatus>,
 }
 
 impl View for NodeClass {
     type Object = DeserializeGuard<berth_crds::NodeClass>;
 
     fn of(class: Self::Object) -> Option<Self> {
-        let spec = readable(class)?.spec;
-        let selector = spec.node_selector.unwrap_or_default().try_into().ok()?;
-        Some(Self { selector, tolerations: spec.tolerations })
+        let class = readable(class)?;
+        Some(Self {
+            reference: class.object_ref(&()),
+            name: class.metadata.name?,
+            resource_version: class.metadata.resource_version.unwrap_or_default(),
+            generation: class.metadata.generation,
+            selector: class.spec.node_selector.clone().unwrap_or_default().try_into().ok()?,
+            spec: class.spec,
+            status: class.status,
+        })
     }
 }
 
@@ -96,7 +131,7 @@ impl View for QueueSpec {
     }
 }
 
-fn readable<K: kube::Resource<DynamicType = ()>>(object: DeserializeGuard<K>) -> Option<K> {
+fn readable<K: Resource<DynamicType = ()>>(object: DeserializeGuard<K>) -> Option<K> {
     let report = |invalid: &kube::core::error_boundary::InvalidObject| {
         let Key { id: name, .. } = Key::by_name(&invalid.metadata);
         warn!(kind = %K::kind(&()), name, error = invalid.error, "ignoring an unreadable object");

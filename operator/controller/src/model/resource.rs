@@ -23,6 +23,16 @@ pub fn id(name: &str) -> ResourceId {
     ResourceId(index as u32)
 }
 
+pub fn cpu() -> ResourceId {
+    static CPU: LazyLock<ResourceId> = LazyLock::new(|| id("cpu"));
+    *CPU
+}
+
+pub fn memory() -> ResourceId {
+    static MEMORY: LazyLock<ResourceId> = LazyLock::new(|| id("memory"));
+    *MEMORY
+}
+
 pub fn name(id: ResourceId) -> String {
     names()[id.0 as usize].clone()
 }

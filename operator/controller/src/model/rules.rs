@@ -12,6 +12,8 @@ use super::node::Node;
 pub enum Rule {
     QueueClasses,
     JobClasses,
+    Features,
+    Topology,
     Include,
     Exclude,
     NodeSelector,

@@ -2,8 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use berth_crds::{QueueSpec, Reason, Walltime, hpc_job::NodeShare};
-use berth_scheduler::{self as planner, Priority, Shape, ShapeId, Span};
+use berth_crds::{
+    QueueSpec, Reason, Walltime,
+    hpc_job::{NodeShare, Placed},
+};
+use berth_scheduler::{self as planner, Priority, Shape, ShapeId, Span, Terms, Wishes};
 use indexmap::IndexSet;
 use k8s_openapi::jiff::Timestamp;
 
@@ -50,8 +53,10 @@ pub fn queue(
         let LiveJob { spec, status, .. } = candidate.job;
         let &mut (shape, guess) = known.entry(candidate.admission).or_insert_with(|| {
             let shape = candidate.shape(table, room, reserved, inputs);
+            let wishes = candidate.wishes(table, &shape, experience, inputs);
+            let intern = |shape| ShapeId(shapes.insert_full(shape).0);
             (
-                ShapeId(shapes.insert_full(shape).0),
+                table.fleet.hardware.tailor(shape, &wishes, &room.nodes, intern),
                 experience.guess(candidate.job, candidate.walltime, inputs.now),
             )
         });
@@ -80,9 +85,9 @@ impl Candidate<'_> {
         self.walltime.map_or(Span::ENDLESS, |it| Span::of(seconds(it).saturating_add(margins)))
     }
 
-    pub fn start(&self, allocation: Vec<NodeShare>) -> Start {
+    pub fn start(&self, allocation: Vec<NodeShare>, placed: Placed) -> Start {
         let (walltime, max_walltime) = (self.walltime, self.queue.max_walltime());
-        Start { allocation, walltime, max_walltime, profile: self.profile.clone() }
+        Start { allocation, placed, walltime, max_walltime, profile: self.profile.clone() }
     }
 
     /// Time spent suspended is not waiting, or a job could be aged at no cost.
@@ -90,6 +95,22 @@ impl Candidate<'_> {
         let LiveJob { job, status, .. } = self.job;
         let resumed = status.resumed_at.as_ref().map_or(job.arrival.0, |at| at.0);
         if status.reason == Some(Reason::Suspended) { now } else { resumed.min(now) }
+    }
+
+    fn wishes(
+        &self,
+        table: &NodeTable,
+        shape: &Shape,
+        experience: &Experience,
+        inputs: Inputs,
+    ) -> Wishes {
+        let LiveJob { job, spec, .. } = self.job;
+        let of_queue = inputs.index.classes_of_queue(&spec.queue);
+        Wishes {
+            walltime: self.walltime.map(|it| Span::of(it.seconds())),
+            suspects: experience.slow.suspects.of(&job.key.namespace),
+            ..table.fleet.wishes(spec.placement(), spec.is_mpi(), of_queue, &shape.suitable)
+        }
     }
 
     fn shape(&self, table: &NodeTable, room: &Room, reserved: &Reserved, inputs: Inputs) -> Shape {
@@ -114,6 +135,7 @@ impl Candidate<'_> {
             reservation,
             quotas: room.quotas_over(namespace, &profile.scope),
             charge: profile.charge.clone(),
+            terms: Terms::default(),
         }
     }
 }

@@ -7,22 +7,27 @@ use std::{
 
 use berth_crds::{
     HostList,
-    hostlist::{abridge, natural_order},
-    hpc_job::NodeShare,
+    hostlist::abridge,
+    hpc_job::{NodeShare, Placement},
 };
 use berth_scheduler::{NodeId, NodeSet, Share};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::Candidate;
+use super::{Candidate, Fleet};
 use crate::{
     index::Index,
-    model::{node::Node, profile::Profile, rules::Rule},
+    model::{
+        node::Node,
+        profile::Profile,
+        rules::{PodRules, Rule},
+    },
 };
 
 pub struct NodeTable {
-    /// Only names, labels and taints are read from these. The rest may be out of date.
+    /// Whether these are up may be out of date.
     nodes: IndexMap<String, Arc<Node>>,
+    pub fleet: Fleet,
     eligibility: HashMap<Arc<str>, Eligibility>,
 }
 
@@ -30,16 +35,22 @@ pub struct Eligibility {
     pub suitable: NodeSet,
     /// How many nodes each rule was the first to rule out.
     pub ruled_out: BTreeMap<Rule, usize>,
-    pub missing_classes: Vec<String>,
-    /// A host list of the names in its own lists that match no node.
-    pub missing_nodes: Option<String>,
+    /// A sentence for each name in its rules that leads nowhere.
+    pub misses: Vec<String>,
+}
+
+impl Default for NodeTable {
+    fn default() -> Self {
+        Self::new(&Index::default())
+    }
 }
 
 impl NodeTable {
     pub fn new(index: &Index) -> Self {
-        let sorted = index.nodes.values().sorted_by_key(|node| natural_order(&node.name));
+        let (fleet, nodes) = Fleet::new(index);
         Self {
-            nodes: sorted.map(|node| (node.name.clone(), node.clone())).collect(),
+            nodes: nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
+            fleet,
             eligibility: HashMap::new(),
         }
     }
@@ -62,6 +73,10 @@ impl NodeTable {
 
     pub fn names_of(&self, nodes: &NodeSet) -> impl Iterator<Item = &str> {
         nodes.ones().map(|node| self.name(NodeId(node)))
+    }
+
+    pub fn host_list(&self, nodes: impl Iterator<Item = NodeId>) -> String {
+        abridge(nodes.map(|node| self.name(node)))
     }
 
     pub fn allocation(&self, shares: &[Share]) -> Vec<NodeShare> {
@@ -88,19 +103,29 @@ impl NodeTable {
     pub(super) fn check_eligibility(&mut self, index: &Index, candidates: &[Candidate]) {
         let mut known = std::mem::take(&mut self.eligibility);
         for candidate in candidates.iter().unique_by(|it| &it.profile.rules_key) {
-            let key = &candidate.profile.rules_key;
+            let Profile { rules_key: key, queue, placement, rules, .. } = &*candidate.profile;
             let eligibility =
-                known.remove(key).unwrap_or_else(|| self.check(index, &candidate.profile));
+                known.remove(key).unwrap_or_else(|| self.check(index, queue, placement, rules));
             self.eligibility.insert(key.clone(), eligibility);
         }
     }
 
-    fn check(&self, index: &Index, profile: &Profile) -> Eligibility {
-        let Profile { queue, placement, .. } = profile;
+    pub fn check(
+        &self,
+        index: &Index,
+        queue: &str,
+        placement: &Placement,
+        rules: &PodRules,
+    ) -> Eligibility {
         let of_queue = index.classes_of_queue(queue);
         let of_job = &placement.node_classes;
         let [included, excluded] = [&placement.include, &placement.exclude]
             .map(|list| list.as_ref().map(|list| self.named(list)));
+        let has = |node, feature| {
+            self.fleet.classes_of(node).any(|it| it.spec.features.contains(feature))
+        };
+        let level = placement.topology.as_ref().map(|topology| &topology.within);
+        let unknown_level = level.filter(|name| self.fleet.level(name).is_none());
         let mut suitable = NodeSet::with_capacity(self.nodes.len());
         let mut ruled_out = BTreeMap::new();
         for (id, node) in self.nodes.values().enumerate() {
@@ -108,29 +133,38 @@ impl NodeTable {
                 Some(Rule::QueueClasses)
             } else if !index.in_any_class(node, of_job) {
                 Some(Rule::JobClasses)
+            } else if !placement.features.iter().all(|feature| has(NodeId(id), feature)) {
+                Some(Rule::Features)
+            } else if unknown_level.is_some() {
+                Some(Rule::Topology)
             } else if included.as_ref().is_some_and(|(nodes, _)| !nodes.contains(id)) {
                 Some(Rule::Include)
             } else if excluded.as_ref().is_some_and(|(nodes, _)| nodes.contains(id)) {
                 Some(Rule::Exclude)
             } else {
-                profile.rules.broken_by(node, &index.granted_tolerations(queue, of_job, node))
+                rules.broken_by(node, &index.granted_tolerations(queue, of_job, node))
             };
             match broken {
                 Some(rule) => *ruled_out.entry(rule).or_default() += 1,
                 None => suitable.insert(id),
             }
         }
-        let missing =
-            of_queue.iter().chain(of_job).filter(|name| index.classes.named(name).is_none());
-        let unknown = included.into_iter().chain(excluded).flat_map(|(_, unknown)| unknown);
-        let missing_nodes = Some(unknown.unique().collect_vec())
-            .filter(|it| !it.is_empty())
-            .map(|names| abridge(names.iter().map(String::as_str)));
-        Eligibility {
-            suitable,
-            ruled_out,
-            missing_classes: missing.unique().cloned().collect(),
-            missing_nodes,
+
+        let classes = of_queue.iter().chain(of_job).filter(|it| index.classes.named(it).is_none());
+        let mut misses =
+            classes.unique().map(|it| format!("There is no NodeClass named {it}.")).collect_vec();
+        let is_listed =
+            |it: &&String| self.fleet.classes.iter().any(|class| class.spec.features.contains(it));
+        let features = placement.features.iter().filter(|it| !is_listed(it));
+        misses.extend(features.map(|it| format!("No NodeClass has the feature {it}.")));
+        misses.extend(
+            unknown_level.map(|it| format!("No NodeClass has a topology level named {it}.")),
+        );
+        let names =
+            included.into_iter().chain(excluded).flat_map(|(_, it)| it).unique().collect_vec();
+        if !names.is_empty() {
+            misses.push(format!("No node is named {}.", abridge(names.iter().map(String::as_str))));
         }
+        Eligibility { suitable, ruled_out, misses }
     }
 }

@@ -4,7 +4,7 @@ use berth_crds::Walltime;
 use berth_scheduler::{Guess, History, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use super::time;
+use super::{SlowWatch, time};
 use crate::model::{
     job::LiveJob,
     run::{Run, cores, request},
@@ -15,6 +15,7 @@ pub struct Experience {
     history: History<String>,
     /// Not yet learnt from. After a restart, that is every run on record.
     pub news: Vec<Run>,
+    pub slow: SlowWatch,
 }
 
 impl Experience {

@@ -4,7 +4,9 @@
 //! every pass, which would cost a write for every waiting job.
 
 use berth_crds::Reason;
-use berth_scheduler::{Breach, QuotaId, ReservationId, ResourceId, Shape, Snapshot, Wait};
+use berth_scheduler::{
+    Breach, NodeSet, QuotaId, ReservationId, ResourceId, Shape, Snapshot, Suspects, Wait,
+};
 use itertools::Itertools;
 
 use super::{Candidate, NodeTable, Reserved, Waiting};
@@ -20,11 +22,12 @@ pub struct Words<'a> {
     pub table: &'a NodeTable,
     pub quotas: &'a [&'a str],
     pub reserved: &'a Reserved<'a>,
+    pub suspects: &'a Suspects<String>,
 }
 
 impl Words<'_> {
     pub fn wait(&self, wait: &Wait, job: usize, candidate: &Candidate) -> Waiting {
-        let shape = &self.snapshot.shapes[self.snapshot.jobs[job].shape.0];
+        let shape = self.snapshot.shape_of(job);
         let suitable = count(shape.suitable.count_ones(..), "suitable node");
         let up = shape
             .suitable
@@ -43,7 +46,7 @@ impl Words<'_> {
         };
         let never = |problem| format!("It cannot run on this cluster: {problem}.");
 
-        let (reason, can_run, message) = match *wait {
+        let (reason, can_run, mut message) = match *wait {
             Wait::TooFewNodes { needed } => {
                 let needed = count(needed as usize, "node");
                 (Reason::Unschedulable, false, never(format!("it needs {needed}, and the cluster has {suitable}")))
@@ -51,6 +54,24 @@ impl Words<'_> {
             Wait::TooLarge { ref short } => {
                 let problem = format!("even when empty, its {suitable} cannot hold {}", size(short, candidate));
                 (Reason::Unschedulable, false, never(problem))
+            }
+            Wait::TooConfined => {
+                let problem = format!("even when empty, its {suitable} cannot hold it {}", self.terms(shape, candidate));
+                match shape.terms.relaxes {
+                    Some(_) => (Reason::Resources, true, format!("Waiting for its terms to relax: {problem}.")),
+                    None => (Reason::Unschedulable, false, never(problem)),
+                }
+            }
+            Wait::Scattered => {
+                let message = format!("There is room for it, but not {}.", self.terms(shape, candidate));
+                (Reason::Resources, true, message)
+            }
+            Wait::Spill(quota) => {
+                let message = format!(
+                    "Waiting for the nodes of its first choice. NodeClass {} has room, but jobs that spill there would pass its spill.maxShare.",
+                    self.quotas[quota.0]
+                );
+                (Reason::Resources, true, message)
             }
             Wait::NodesDown => (
                 Reason::NodesUnavailable,
@@ -71,10 +92,35 @@ impl Words<'_> {
                 "It fits now, but would delay a job ahead of it. A shorter walltime may let it go first.".into(),
             ),
         };
-        Waiting {
-            can_run,
-            ..Waiting::new(reason, message + &self.ruled_out(shape, up.len(), usable, candidate))
-        }
+        let topology = candidate.job.spec.placement().topology.as_ref();
+        let relaxation =
+            topology.and_then(|it| it.relax_after).filter(|_| shape.terms.relaxes.is_some());
+        message.extend(
+            relaxation
+                .map(|it| format!(" Its topology widens by a level for each {it} that it waits.")),
+        );
+        message += &self.ruled_out(shape, up.len(), usable, candidate);
+        Waiting { can_run, ..Waiting::new(reason, message) }
+    }
+
+    pub(super) fn suspects(&self, candidate: &Candidate) -> NodeSet {
+        self.suspects.of(&candidate.job.job.key.namespace)
+    }
+
+    /// What a gang's nodes must have in common, in words that follow "hold it".
+    fn terms(&self, shape: &Shape, candidate: &Candidate) -> String {
+        let field = if candidate.job.spec.placement().compact { "compact" } else { "maxNodes" };
+        let nodes = shape
+            .terms
+            .max_nodes
+            .map(|most| format!("on {} (placement.{field})", count(most as usize, "node")));
+        let within = shape
+            .terms
+            .within
+            .map(|it| format!("within one {} (placement.topology)", self.table.fleet.levels[it.0]));
+        let class = (!shape.terms.pools.is_empty())
+            .then(|| "in one NodeClass (an MPI job spans several only if placement.nodeClasses lists them)".into());
+        [nodes, within, class].into_iter().flatten().join(" and ")
     }
 
     /// A clause that follows "as".
@@ -135,12 +181,27 @@ impl Words<'_> {
     /// How many nodes each rule was the first to rule out, and the names that lead nowhere.
     fn ruled_out(&self, shape: &Shape, up: usize, usable: usize, candidate: &Candidate) -> String {
         let eligibility = self.table.eligibility(candidate);
-        let [allowed, suitable] =
-            [&eligibility.suitable, &shape.suitable].map(|it| it.count_ones(..));
+        let mut left = eligibility.suitable.clone();
+        let mut keep_to = |nodes: Option<&NodeSet>| {
+            let before = left.count_ones(..);
+            nodes.into_iter().for_each(|nodes| left &= nodes);
+            before - left.count_ones(..)
+        };
+        let located =
+            shape.terms.within.map(|it| self.snapshot.topology.located(it) | &shape.suitable);
+        let mut trusted = eligibility.suitable.clone();
+        trusted.difference_with(&self.suspects(candidate));
+        trusted.union_with(&shape.suitable);
         let by_rule = eligibility.ruled_out.iter().map(|(&rule, &nodes)| (nodes, name(rule)));
         let others = [
-            (allowed - suitable, "placement.reservation"),
-            (suitable - up, "being cordoned or down"),
+            (
+                keep_to(shape.reservation.map(|id| &self.reserved[id].nodes)),
+                "placement.reservation",
+            ),
+            (keep_to(located.as_ref()), "lacking a label for placement.topology"),
+            (keep_to(Some(&trusted)), "being suspected as slow"),
+            (keep_to(Some(&shape.suitable)), "spill.maxWalltime"),
+            (shape.suitable.count_ones(..) - up, "being cordoned or down"),
             (up - usable, "having too little for one task"),
         ];
         let causes = by_rule.chain(others).filter(|&(nodes, _)| nodes > 0);
@@ -148,12 +209,7 @@ impl Words<'_> {
             causes.map(|(nodes, rule)| format!("{} by {rule}", count(nodes, "node"))).join(", ");
 
         let mut text = if causes.is_empty() { causes } else { format!(" Ruled out: {causes}.") };
-        for class in &eligibility.missing_classes {
-            text += &format!(" There is no NodeClass named {class}.");
-        }
-        text.extend(
-            eligibility.missing_nodes.iter().map(|names| format!(" No node is named {names}.")),
-        );
+        text.extend(eligibility.misses.iter().map(|sentence| format!(" {sentence}")));
         text
     }
 }
@@ -179,6 +235,8 @@ fn name(rule: Rule) -> &'static str {
     match rule {
         Rule::QueueClasses => "the queue's nodeClasses",
         Rule::JobClasses => "placement.nodeClasses",
+        Rule::Features => "placement.features",
+        Rule::Topology => "placement.topology",
         Rule::Include => "placement.include",
         Rule::Exclude => "placement.exclude",
         Rule::NodeSelector => "nodeSelector",

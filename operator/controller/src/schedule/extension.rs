@@ -38,6 +38,16 @@ pub fn wishes<'a>(inputs: Inputs<'a>, outputs: &mut Outputs) -> Vec<Wish<'a>> {
 fn over_limit(job: LiveJob, wanted: Timestamp, inputs: Inputs) -> Option<String> {
     let queue = &job.spec.queue;
     let latest = job.status.max_deadline.as_ref()?.0;
+    let spilled = job.status.placement.iter().flat_map(|placed| &placed.spilled_onto);
+    for class in spilled.filter_map(|name| inputs.index.classes.named(name)) {
+        let max = class.spec.spill.as_ref().and_then(|spill| spill.max_walltime);
+        if let Some(max) = max.filter(|&max| job.spec.walltime > Some(max)) {
+            return Some(format!(
+                "NodeClass {} allows a job that spills {max} at most",
+                class.name
+            ));
+        }
+    }
     match inputs.index.queues.named(queue).map(|queue| queue.max_walltime()) {
         None => Some(format!("there is no Queue named {queue}")),
         Some(Some(max)) if job.spec.walltime > Some(max) => {

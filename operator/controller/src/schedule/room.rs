@@ -1,7 +1,7 @@
 //! What is taken of each node and quota: by pods, and by gangs whose pods do not exist yet.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -37,7 +37,9 @@ pub struct Room<'a> {
     experience: &'a Experience,
     inputs: Inputs<'a>,
     pub nodes: Vec<planner::Node>,
-    /// The quotas of the waiting jobs' namespaces in the order of their ids, with Berth's pods.
+    /// The first quotas: what the classes with a `spill` allow.
+    spills: Vec<Quota>,
+    /// Those that follow: the quotas of the waiting jobs' namespaces, with Berth's pods.
     quotas: IndexMap<&'a Key, (&'a ResourceQuota, Vec<Hold>)>,
     tenants: HashMap<&'a Key, Tenant<'a>>,
     /// When a pod next becomes overdue, or stuck.
@@ -56,6 +58,10 @@ pub struct Tenant<'a> {
     pub charged: BTreeMap<QuotaId, Resources>,
     /// Whether to fill `held` and `charged`, which few passes need.
     is_itemized: bool,
+    /// The NodeClasses that it has spilled onto.
+    spilled: &'a [String],
+    /// The nodes that an exclusive job has been charged for there.
+    taken_whole: HashSet<NodeId>,
 }
 
 /// One pod's use of a node and of quotas.
@@ -89,9 +95,10 @@ impl<'a> Room<'a> {
         let namespaces = candidates.iter().map(|it| &it.job.job.key.namespace).unique();
         let quotas = namespaces.flat_map(|namespace| index.quotas.in_namespace(namespace));
         let quotas = quotas.map(|(key, quota)| (key, (&**quota, Vec::new()))).collect();
-        let (nodes, tenants) = (nodes.collect(), HashMap::new());
+        let (nodes, tenants) = (nodes.collect_vec(), HashMap::new());
+        let spills = table.fleet.hardware.spill_quotas(&nodes).collect();
         let mut room =
-            Self { table, experience, inputs, nodes, quotas, tenants, next_overdue: None };
+            Self { table, experience, inputs, nodes, spills, quotas, tenants, next_overdue: None };
 
         // A job can be deleted while its pods are on their way.
         let is_live = |job: &Arc<Job>| index.jobs.get(&job.key).and_then(Job::live).is_some();
@@ -123,7 +130,8 @@ impl<'a> Room<'a> {
         }
         let all = self.inputs.index.quotas.in_namespace(namespace);
         let covering = all.filter(|(_, quota)| quota.covers(scope));
-        covering.filter_map(|(key, _)| self.quotas.get_index_of(key)).map(QuotaId).collect()
+        let places = covering.filter_map(|(key, _)| self.quotas.get_index_of(key));
+        places.map(|place| QuotaId(self.spills.len() + place)).collect()
     }
 
     /// The snapshot's nodes and quotas, and the quotas' names.
@@ -135,7 +143,9 @@ impl<'a> Room<'a> {
             holds.push(Hold { resources, until: Time::NEVER, expected: Time::NEVER });
             (Quota { limits: quota.limits.clone(), holds }, quota.name.as_str())
         };
-        let (quotas, names) = self.quotas.into_values().map(quota).unzip();
+        let classes = self.table.fleet.spill_classes().map(|class| class.name.as_str());
+        let spills = self.spills.into_iter().zip(classes);
+        let (quotas, names) = spills.chain(self.quotas.into_values().map(quota)).unzip();
         (self.nodes, quotas, names)
     }
 
@@ -151,8 +161,11 @@ impl<'a> Room<'a> {
                 (started, status.walltime, granted_deadline(job, verdict))
             }
         };
+        let claimed = self.inputs.claim(&job.job.key).map(|claim| &claim.placed);
         Some(Tenant {
             job,
+            spilled: claimed.or(status.placement.as_ref()).map_or(&[], |it| &it.spilled_onto),
+            taken_whole: HashSet::new(),
             ends: [deadline, status.stopping_since.as_ref().map(|since| since.0)],
             expected: self.experience.expected_end(job, walltime, started, now),
             until: time(now),
@@ -243,23 +256,50 @@ impl<'a> Room<'a> {
         let Stay { node, requests, charge, until } = stay;
         let quotas =
             charge.map(|(_, scope)| self.quotas_over(namespace, scope)).unwrap_or_default();
-        let charged = quotas.into_iter().filter_map(|quota| Some((quota, charge?.0.clone())));
+        let mut charged =
+            quotas.into_iter().filter_map(|quota| Some((quota, charge?.0.clone()))).collect_vec();
         let held = self.table.id(node).map(|node| (node, requests));
 
         let mut expected = until;
         if let Some(tenant) = job.and_then(|job| self.tenants.get_mut(&job.job.key)) {
             tenant.until = tenant.until.max(until);
             expected = if until == Time::NEVER { until } else { until.min(tenant.expected) };
+            if let Some((node, requests)) = held.as_ref().filter(|_| !tenant.spilled.is_empty()) {
+                charged.extend(tenant.spill(self.table, *node, requests));
+            }
             if tenant.is_itemized {
                 held.iter().for_each(|(node, it)| *tenant.held.entry(*node).or_default() += it);
-                charged.clone().for_each(|(id, it)| *tenant.charged.entry(id).or_default() += &it);
+                charged.iter().for_each(|(id, it)| *tenant.charged.entry(*id).or_default() += it);
             }
         }
         for (quota, resources) in charged {
-            self.quotas[quota.0].1.push(Hold { resources, until, expected });
+            let holds = match quota.0.checked_sub(self.spills.len()) {
+                Some(place) => &mut self.quotas[place].1,
+                None => &mut self.spills[quota.0].holds,
+            };
+            holds.push(Hold { resources, until, expected });
         }
         if let Some((node, resources)) = held {
             self.nodes[node.0].holds.push(Hold { resources, until, expected });
         }
+    }
+}
+
+impl Tenant<'_> {
+    /// What one of its pods counts as against the spill limits of its node.
+    fn spill(
+        &mut self,
+        table: &NodeTable,
+        node: NodeId,
+        requests: &Resources,
+    ) -> Vec<(QuotaId, Resources)> {
+        let taken = match self.job.spec.placement().exclusive {
+            false => requests,
+            true if self.taken_whole.insert(node) => &table.node(node).allocatable,
+            true => return Vec::new(),
+        };
+        let limits = (table.fleet.spill_classes())
+            .positions(|class| class.nodes.contains(node.0) && self.spilled.contains(&class.name));
+        limits.map(|quota| (QuotaId(quota), taken.clone())).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_crds::{
     Reason, Walltime,
-    hpc_job::{NodeShare, Promise},
+    hpc_job::{NodeShare, Placed, Promise},
 };
 use k8s_openapi::jiff::Timestamp;
 
@@ -25,6 +25,7 @@ pub enum Verdict {
 #[derive(Clone, Debug)]
 pub struct Start {
     pub allocation: Vec<NodeShare>,
+    pub placed: Placed,
     pub walltime: Option<Walltime>,
     /// The longest that the walltime can be made while the attempt runs.
     pub max_walltime: Option<Walltime>,

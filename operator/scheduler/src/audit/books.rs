@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::Violation;
+use super::{Violation, shape_at};
 use crate::{
     Demand, Extension, Hold, NodeId, QuotaId, ReservationId, ResourceId, Resources, Shape, Share,
-    Snapshot, Time,
+    Snapshot, Terms, Time,
 };
 
 type Totals = BTreeMap<ResourceId, u128>;
@@ -71,8 +71,10 @@ impl<'a> Books<'a> {
             let on_node = (Place::Node(node, shape.reservation), totals(&shape.demand, tasks));
             let in_quotas =
                 shape.quotas.iter().map(|&id| (Place::Quota(id), totals(&shape.charge, tasks)));
+            let spills = shape.terms.spills.iter().filter(|spill| spill.nodes.contains(node.0));
+            let spills = spills.map(|it| (Place::Quota(it.quota), totals(&it.charge, tasks)));
             let entry = |(place, amounts)| Entry { owner, place, amounts, during: during.clone() };
-            self.entries.extend(in_quotas.chain([on_node]).map(entry));
+            self.entries.extend(in_quotas.chain(spills).chain([on_node]).map(entry));
         }
     }
 
@@ -112,22 +114,34 @@ impl<'a> Books<'a> {
 
     /// Whether a job could start at a time on some nodes, its own promise and quotas aside.
     pub fn fits(&self, job: usize, start: Time) -> bool {
-        let (shape, window) = (self.shape(job), self.window(job, start));
+        let (shape, window) = (shape_at(self.snapshot, job, start), self.window(job, start));
         let most = shape.tasks_per_node.unwrap_or(shape.tasks.min(shape.max_per_node));
         let room = |node| {
             let fits = |&tasks: &u32| self.check_share(job, Share { node, tasks }, &window).is_ok();
             (1..=most).take_while(fits).count() as u32
         };
         let nodes = shape.suitable.ones().filter(|&node| self.snapshot.nodes[node].up);
-        let rooms: Vec<_> = nodes.map(NodeId).map(room).collect();
-        let with_room = |tasks| rooms.iter().filter(|&&room| room >= tasks).count() as u32;
-        match shape.tasks_per_node {
-            None => rooms.iter().sum::<u32>() >= shape.tasks,
-            Some(each) => {
-                let (full, rest) = (shape.tasks / each, shape.tasks % each);
-                with_room(each) >= full && (rest == 0 || with_room(rest) > full)
+        let mut cells = BTreeMap::<_, Vec<u32>>::new();
+        for node in nodes.map(NodeId) {
+            let Terms { pools, within, .. } = &shape.terms;
+            let domain = within.map(|level| self.snapshot.topology.domain(node, level));
+            let is_in = |&pool: &usize| pools.get(pool).is_none_or(|it| it.contains(node.0));
+            for pool in (0..pools.len().max(1)).filter(is_in) {
+                cells.entry((domain, pool)).or_default().push(room(node));
             }
         }
+        cells.into_values().any(|mut rooms| {
+            rooms.sort_by(|a, b| b.cmp(a));
+            rooms.truncate(shape.terms.max_nodes.unwrap_or(u32::MAX) as usize);
+            let with_room = |tasks| rooms.iter().filter(|&&room| room >= tasks).count() as u32;
+            match shape.tasks_per_node {
+                None => rooms.iter().sum::<u32>() >= shape.tasks,
+                Some(each) => {
+                    let (full, rest) = (shape.tasks / each, shape.tasks % each);
+                    with_room(each) >= full && (rest == 0 || with_room(rest) > full)
+                }
+            }
+        })
     }
 
     /// Every time to come at which something ends, or a window opens.

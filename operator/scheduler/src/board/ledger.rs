@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::{agree, timeline};
 use crate::{
-    Hold, Quota, QuotaId, ResourceId, Resources, Snapshot, Span, Time, timeline::Timeline,
+    Hold, Quota, QuotaId, ResourceId, Resources, Share, Snapshot, Span, Spill, Time,
+    timeline::Timeline,
 };
 
 /// A timeline for each limit of each quota.
@@ -43,6 +44,27 @@ impl Ledger {
             let (.., timeline, amount) = limits[asked];
             timeline.opening(amount, from, span)
         })
+    }
+
+    /// How many tasks on one node a spill's quota has room for, up to `most`.
+    pub fn room(&self, spill: &Spill, window: &Range<Time>, most: u32) -> u32 {
+        let free = |resource| {
+            let limit = self.0[spill.quota.0].iter().find(|(id, _)| *id == resource);
+            limit.map_or(u64::MAX, |(_, timeline)| timeline.free(window, u64::MAX))
+        };
+        spill.charge.tasks_in(free).min(most)
+    }
+
+    /// A spill whose quota has no room for what a placement puts on its nodes.
+    pub fn overspill<'a>(
+        &self,
+        spills: &'a [Spill],
+        shares: &[Share],
+        window: &Range<Time>,
+    ) -> Option<&'a Spill> {
+        spills
+            .iter()
+            .find(|it| self.shortfall(&[it.quota], &it.charge_for(shares), window).is_some())
     }
 
     pub fn change(

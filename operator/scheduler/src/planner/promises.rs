@@ -6,7 +6,9 @@
 use std::cmp::Reverse;
 
 use super::Pass;
-use crate::{Booking, Breach, Decision, NoPromise, Share, Span, Time, board::agree};
+use crate::{
+    Booking, Breach, Decision, NoPromise, Share, Snapshot, Span, Terms, Time, board::agree,
+};
 
 /// The most promises that stand at once. Jobs with a priority have as many again to themselves.
 pub const MAX_PROMISES: usize = 5_000;
@@ -53,7 +55,9 @@ impl Pass<'_> {
 
     /// When a promised job can start on the nodes of its promise, if that is by `latest`.
     fn recheck(&self, job: usize, promise: &Booking, latest: Time) -> Result<Time, Breach> {
-        let (shape, shares) = (self.snapshot.shape_of(job), &promise.shares);
+        let Snapshot { now, jobs, shapes, topology, .. } = self.snapshot;
+        let (from, shares) = (promise.start.max(*now), &promise.shares);
+        let shape = &shapes[self.snapshot.shape_at(&jobs[job], from).0];
         let is_usable = |(rank, &Share { node, tasks }): (usize, &Share)| {
             let may_be_short = shape.tasks_per_node.is_none() || rank + 1 == shares.len();
             shape.suitable.contains(node.0)
@@ -62,13 +66,23 @@ impl Pass<'_> {
                     || (may_be_short && tasks < shape.most_per_node()))
         };
         let tasks: u64 = shares.iter().map(|share| u64::from(share.tasks)).sum();
-        if tasks != shape.tasks.into() || !shares.iter().enumerate().all(is_usable) {
+        if tasks != shape.tasks.into()
+            || !shares.iter().enumerate().all(is_usable)
+            || !shape.terms.is_one_cell(topology, shares)
+        {
+            return Err(Breach::NodeLost);
+        }
+        // What counts as compact or as a spill moves with the cluster, and a promise outlasts that.
+        let Terms { max_nodes, spills, .. } = &shape.terms;
+        if jobs[job].is_edited
+            && (max_nodes.is_some_and(|most| shares.len() > most as usize)
+                || self.board.ledger.overspill(spills, shares, &self.window(job, from)).is_some())
+        {
             return Err(Breach::NodeLost);
         }
 
-        let fit = self.board.fit(shape, self.snapshot.jobs[job].runtime);
+        let fit = self.board.fit(shape, jobs[job].runtime).spilling_freely();
         let opening = |Share { node, tasks }, from| fit.opening(node, tasks, from);
-        let from = promise.start.max(self.snapshot.now);
         match agree(from, shares.len(), |at, from| {
             opening(shares[at], from).filter(|&it| it <= latest)
         }) {

@@ -12,7 +12,7 @@ use std::{cmp::Reverse, ops::Range};
 use super::Pass;
 use crate::{
     Booking, Firmness, NodeId, NodeSet, Priority, ReservationId, Resources, Shape, ShapeId, Share,
-    Shield, Span, Time, pack::pack,
+    Shield, Snapshot, Span, Time, place::Offer,
 };
 
 #[derive(Default)]
@@ -96,17 +96,20 @@ impl Pass<'_> {
         shares: Vec<Share>,
     ) -> Option<Vec<Share>> {
         let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
-        let kind = (job.shape, job.runtime, job.guess.hope, job.priority);
+        let now = self.snapshot.now;
+        let kind = (self.snapshot.shape_at(job, now), job.runtime, job.guess.hope, job.priority);
         if self.respects_shields(index, &shares) {
             return Some(shares);
         } else if self.shields.stopped == Some(kind) {
             return None;
         }
         let fit = self.board.fit(shape, job.runtime);
-        let room = |node| {
-            fit.room(node, self.snapshot.now, u32::MAX).min(self.unshielded_room(index, node))
+        let offer = |node| Offer {
+            node,
+            room: fit.room(node, now, u32::MAX).min(self.unshielded_room(index, node)),
         };
-        let shares = pack(shape, self.snapshot.usable(shape).map(|node| (node, room(node))));
+        let shares = fit.place_in(self.snapshot.usable(shape).map(offer), now);
+        drop(fit);
         self.shields.stopped = shares.is_none().then_some(kind);
         shares
     }
@@ -138,7 +141,8 @@ impl Pass<'_> {
         if found.start != Time::EVENTUALLY {
             return found;
         }
-        let shape = self.snapshot.shape_of(job);
+        let Snapshot { shapes, jobs, .. } = self.snapshot;
+        let shape = &shapes[self.snapshot.shape_at(&jobs[job], found.start).0];
         let fit = self.board.fit(shape, Span::INSTANT);
         let mut nodes: Vec<_> = self.snapshot.usable(shape).collect();
         nodes.sort_by_cached_key(|&node| Reverse(fit.room(node, self.snapshot.now, u32::MAX)));

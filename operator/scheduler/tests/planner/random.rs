@@ -63,6 +63,7 @@ fn shape() -> impl Strategy<Value = Shape> {
             demand,
             suitable,
             reservation,
+            terms: Terms::default(),
             quotas: has_quota.then_some(QuotaId(0)).into_iter().collect(),
         },
     )

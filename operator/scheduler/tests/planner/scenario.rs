@@ -18,22 +18,13 @@ pub fn hold(resources: Resources, until: Time) -> Hold {
 
 /// A job with no walltime, submitted at time 0, that is never owed a promise.
 pub fn plain_job(shape: usize) -> Job {
-    Job {
-        shape: ShapeId(shape),
-        runtime: Span::ENDLESS,
-        guess: History::default().guess(
-            &(),
-            Request { cores: 1, walltime: Span::ENDLESS },
-            Time(0),
-        ),
-        submitted: Time(0),
-        priority: Priority::default(),
-        reserve_after: None,
-        promise: None,
-        is_edited: false,
-        is_tentative: false,
-        avoid: Vec::new(),
-    }
+    let request = Request { cores: 1, walltime: Span::ENDLESS };
+    Job::new(
+        ShapeId(shape),
+        Span::ENDLESS,
+        History::default().guess(&(), request, Time(0)),
+        Time(0),
+    )
 }
 
 /// A cluster at time 0 that goes by arrival, with a node for each number of cores.
@@ -108,16 +99,8 @@ impl Scenario {
     pub fn job(mut self, tasks: u32) -> Self {
         let demand = Demand { per_task: amounts([(CPU, 1)]), ..Demand::default() };
         self.0.jobs.push(plain_job(self.0.shapes.len()));
-        self.0.shapes.push(Shape {
-            tasks,
-            tasks_per_node: None,
-            max_per_node: u32::MAX,
-            charge: demand.clone(),
-            demand,
-            suitable: (0..self.0.nodes.len()).collect(),
-            reservation: None,
-            quotas: vec![],
-        });
+        let suitable = (0..self.0.nodes.len()).collect();
+        self.0.shapes.push(Shape { charge: demand.clone(), ..Shape::new(tasks, demand, suitable) });
         self
     }
 

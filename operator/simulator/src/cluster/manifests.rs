@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use berth_crds::{NodeClass, Queue, quantity};
+use berth_crds::{NodeClass, Queue, hpc_job::Placement, quantity};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -42,8 +42,8 @@ impl Manifests {
             };
             let read = match kind.as_str() {
                 "Node" => read_node(value).map(|it| manifests.nodes.push(it)),
-                "NodeClass" => read(value).map(|it| manifests.classes.push(it)),
-                "Queue" => read(value).map(|it| manifests.queues.push(it)),
+                "NodeClass" => read(value, "spec.").map(|it| manifests.classes.push(it)),
+                "Queue" => read(value, "spec.").map(|it| manifests.queues.push(it)),
                 _ => return Err(ClusterError::Kind(object)),
             };
             if let Some(error) = problem.map(String::from).or(read.err()) {
@@ -54,13 +54,24 @@ impl Manifests {
     }
 }
 
+/// The `placement` of an HpcJob, in YAML.
+pub fn read_placement(yaml: &str) -> Result<Placement, String> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    let value = serde_saphyr::from_str_with_options(yaml, options).map_err(|it| it.to_string())?;
+    match read(value, "")? {
+        Placement { reservation: Some(_), .. } => Err("a replay has no Reservations".into()),
+        Placement { max_nodes: Some(0), .. } => Err("maxNodes must be at least 1".into()),
+        placement => Ok(placement),
+    }
+}
+
 /// With no API server to refuse a misspelt field, this must.
-fn read<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+fn read<T: DeserializeOwned>(value: Value, under: &str) -> Result<T, String> {
     let mut unknown = None;
     let object = serde_ignored::deserialize(value, |path| {
         unknown = unknown
             .take()
-            .or(Some(path.to_string().replace(".?", "")).filter(|it| it.starts_with("spec.")));
+            .or(Some(path.to_string().replace(".?", "")).filter(|it| it.starts_with(under)));
     });
     let object = object.map_err(|error| error.to_string())?;
     unknown.map_or(Ok(object), |field| Err(format!("{field} is not a field that Berth knows")))
