@@ -165,7 +165,12 @@ fn check_waiting(books: &Books, snapshot: &Snapshot, plan: &Plan) -> Result<(), 
     }
     for &job in &plan.queue {
         let is_shielded = plan.shields.iter().any(|shield| shield.job == job);
-        if !has_quota(snapshot, job) && !matches!(plan.decisions[job], Decision::Start(_)) {
+        // A job that would spill lets later ones go first.
+        let may_spill = !shape_at(snapshot, job, snapshot.now).terms.scarcer.is_clear();
+        if !has_quota(snapshot, job)
+            && !may_spill
+            && !matches!(plan.decisions[job], Decision::Start(_))
+        {
             if books.fits(job, snapshot.now) {
                 return Err(Violation::LeftWaiting(job));
             }

@@ -11,18 +11,25 @@ use std::{cell::OnceCell, ops::Range};
 pub use self::fit::Fit;
 use self::{bounds::Bounds, calendar::Calendar, ledger::Ledger};
 use crate::{
-    Booking, Hold, Job, NodeId, ResourceId, Resources, Shape, ShapeId, Share, Snapshot, Span, Time,
-    timeline::Timeline,
+    Booking, Hold, Job, Node, NodeId, ResourceId, Resources, Shape, ShapeId, Share, Snapshot, Span,
+    Time, timeline::Timeline,
 };
 
 pub struct Board<'a> {
     snapshot: &'a Snapshot,
     end_of: fn(&Hold) -> Time,
-    /// By resource and then by node. A resource that no job asks for is never laid out.
-    lanes: Vec<OnceCell<Vec<Timeline>>>,
+    /// By resource. One that no job asks for is never laid out.
+    lanes: Vec<OnceCell<Lane>>,
     pub calendar: Calendar<'a>,
     pub ledger: Ledger,
     bounds: Bounds,
+}
+
+struct Lane {
+    /// By node.
+    timelines: Vec<Timeline>,
+    /// The nodes that had any free when the pass began. On a busy cluster they are few.
+    open: Vec<NodeId>,
 }
 
 impl<'a> Board<'a> {
@@ -42,7 +49,7 @@ impl<'a> Board<'a> {
     }
 
     pub fn free(&self, node: NodeId, resource: ResourceId, window: &Range<Time>) -> u64 {
-        self.lane(resource)[node.0].free(window, u64::MAX)
+        self.lane(resource).timelines[node.0].free(window, u64::MAX)
     }
 
     pub fn fit(&self, shape: &'a Shape, span: Span) -> Fit<'_> {
@@ -57,11 +64,21 @@ impl<'a> Board<'a> {
             return None;
         }
         let shape = &shapes[id.0];
-        let shares = self.fit(shape, span).place(self.snapshot.usable(shape), *now);
+        let shares = self.fit(shape, span).place(self.open_now(shape), *now);
         if shares.is_none() {
             self.bounds.raise(id, span, now.plus(1));
         }
         shares
+    }
+
+    /// The usable nodes of a shape, but for most of those that have no room now.
+    pub fn open_now(&self, shape: &Shape) -> impl Iterator<Item = NodeId> {
+        let lists = shape.demand.needs().map(|need| &self.lane(need.resource).open);
+        let (shortest, usable) = (lists.min_by_key(|open| open.len()), self.snapshot.usable(shape));
+        let open = shortest.into_iter().flatten().copied();
+        // A shape that takes nothing has room everywhere.
+        open.filter(|node| shape.suitable.contains(node.0))
+            .chain(shortest.is_none().then_some(usable).into_iter().flatten())
     }
 
     /// A time before which earlier searches have shown that a job cannot start.
@@ -139,20 +156,23 @@ impl<'a> Board<'a> {
         (resource.0 as usize).min(self.lanes.len() - 1)
     }
 
-    fn lane(&self, resource: ResourceId) -> &[Timeline] {
+    fn lane(&self, resource: ResourceId) -> &Lane {
         self.lanes[self.slot(resource)].get_or_init(|| {
-            let timeline = |capacity, holds| {
-                timeline(self.snapshot.now, resource, capacity, holds, self.end_of)
+            let Snapshot { now, nodes, .. } = self.snapshot;
+            let timeline = |it: &Node| {
+                timeline(*now, resource, it.capacity.get(resource), &it.holds, self.end_of)
             };
-            let nodes = self.snapshot.nodes.iter();
-            nodes.map(|node| timeline(node.capacity.get(resource), &node.holds)).collect()
+            let timelines: Vec<_> = nodes.iter().map(timeline).collect();
+            let is_open =
+                |&it: &usize| nodes[it].up && timelines[it].free(&Span::INSTANT.from(*now), 1) > 0;
+            Lane { open: (0..nodes.len()).filter(is_open).map(NodeId).collect(), timelines }
         })
     }
 
     fn lane_mut(&mut self, resource: ResourceId) -> &mut [Timeline] {
         self.lane(resource);
         let slot = self.slot(resource);
-        self.lanes[slot].get_mut().expect("it has just been laid out")
+        &mut self.lanes[slot].get_mut().expect("it has just been laid out").timelines
     }
 }
 

@@ -7,6 +7,7 @@ mod scarcity;
 use std::{ops::Range, sync::Arc};
 
 pub use self::scarcity::Scarcity;
+use self::scarcity::Tier;
 use crate::{
     Demand, Level, Node, NodeId, NodeSet, Quota, QuotaId, Resources, Shape, ShapeId, Span, Spill,
     Terms, Time, Topology,
@@ -29,7 +30,7 @@ pub struct SpillLimit {
 }
 
 /// What a job asks beyond its size.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Wishes {
     pub walltime: Option<Span>,
     pub is_exclusive: bool,
@@ -77,7 +78,8 @@ impl Hardware {
         mut intern: impl FnMut(Shape) -> ShapeId,
     ) -> ShapeId {
         let tiers = self.scarcity.tiers(&shape, wishes.is_exclusive);
-        shape.terms = Terms { tiers, ..wishes.hard_terms() };
+        let preferred = tiers.iter().rev().skip(1).rev().map(|tier| tier.nodes.clone());
+        shape.terms = Terms { tiers: preferred.collect(), ..wishes.hard_terms() };
         if wishes.is_compact || !wishes.suspects.is_clear() || !shape.terms.tiers.is_empty() {
             let first_possible = wishes.stages().find_map(|stage| {
                 let staged = self.staged(&shape, wishes, stage);
@@ -86,7 +88,9 @@ impl Hardware {
             });
             if let Some((within, ideal)) = first_possible {
                 shape.terms.within = within;
-                self.settle(&mut shape, wishes, ideal, nodes);
+                let ideal = self.narrow(&mut shape, wishes, ideal);
+                self.find_home(&mut shape, &tiers, &ideal);
+                self.limit_spills(&mut shape, wishes, nodes);
             }
         }
         let link = |wider: Option<ShapeId>, stage| {
@@ -115,13 +119,11 @@ impl Hardware {
         staged
     }
 
-    /// Narrows a shape in every way that leaves it room on the empty cluster.
-    fn settle(&self, shape: &mut Shape, wishes: &Wishes, mut ideal: Vec<Offer>, nodes: &[Node]) {
-        let among = |offers: &[Offer], wanted: &dyn Fn(NodeId) -> bool| -> Vec<_> {
-            offers.iter().copied().filter(|offer| wanted(offer.node)).collect()
-        };
+    /// Takes suspects and nodes from a shape, as far as that leaves it room on the empty cluster.
+    /// Returns that room.
+    fn narrow(&self, shape: &mut Shape, wishes: &Wishes, mut ideal: Vec<Offer>) -> Vec<Offer> {
         if !wishes.suspects.is_clear() {
-            let sound = among(&ideal, &|node| !wishes.suspects.contains(node.0));
+            let sound = among(&ideal, |node| !wishes.suspects.contains(node));
             if holds(&self.topology, shape, &sound) {
                 shape.suitable.difference_with(&wishes.suspects);
                 ideal = sound;
@@ -137,22 +139,27 @@ impl Hardware {
             let fewest = cells.filter_map(|cell| gang.needs(gang.worths(&cell))).min();
             shape.terms.max_nodes = fewest.map(|nodes| nodes as u32);
         }
-        let tiers = shape.terms.tiers.len();
-        let suffices = |&last: &usize| {
-            holds(&self.topology, shape, &among(&ideal, &|node| shape.terms.tier(node) <= last))
-        };
-        shape.terms.home = (0..tiers).find(suffices).unwrap_or(tiers);
-        self.limit_spills(shape, wishes, nodes);
+        ideal
+    }
+
+    fn find_home(&self, shape: &mut Shape, tiers: &[Tier], ideal: &[Offer]) {
+        let mut home = NodeSet::new();
+        for (at, tier) in tiers.iter().enumerate().take(tiers.len().saturating_sub(1)) {
+            home |= &tier.nodes;
+            if holds(&self.topology, shape, &among(ideal, |node| home.contains(node))) {
+                let scarcer = tiers[at + 1..].iter().filter(|worse| worse.is_scarcer_than(tier));
+                scarcer.for_each(|worse| shape.terms.scarcer |= &worse.nodes);
+                shape.terms.home = Some(&home & &shape.suitable);
+                return;
+            }
+        }
     }
 
     fn limit_spills(&self, shape: &mut Shape, wishes: &Wishes, nodes: &[Node]) {
         let cores = self.scarcity.cores();
         for (quota, limit) in self.spill_limits.iter().enumerate() {
             let mut spilled = &limit.nodes & &shape.suitable;
-            match shape.terms.tiers.get(..=shape.terms.home) {
-                Some(home) => home.iter().for_each(|tier| spilled.difference_with(tier)),
-                None => return,
-            }
+            spilled &= &shape.terms.scarcer;
             if wishes.walltime.unwrap_or(Span::ENDLESS) > limit.max_walltime {
                 shape.suitable.difference_with(&spilled);
             } else if limit.percent < 100 && !spilled.is_clear() {
@@ -167,6 +174,10 @@ impl Hardware {
             }
         }
     }
+}
+
+fn among(offers: &[Offer], is_wanted: impl Fn(usize) -> bool) -> Vec<Offer> {
+    offers.iter().copied().filter(|offer| is_wanted(offer.node.0)).collect()
 }
 
 /// The room that waiting can bring: what services and DaemonSets hold is there to stay.

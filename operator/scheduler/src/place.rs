@@ -84,6 +84,9 @@ impl Placer<'_> {
     /// Goes no further down the tiers than it must, and puts as little as it can on the last.
     fn by_tiers(&self, offers: &[Offer]) -> Option<Vec<Share>> {
         let gang = self.gang;
+        if self.tiers == 0 {
+            return gather(self.topology, gang, offers);
+        }
         let mut better = Offers::new();
         for tier in 0..=self.tiers {
             let last: Offers =

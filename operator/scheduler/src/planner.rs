@@ -58,10 +58,31 @@ impl<'a> Pass<'a> {
             }
         }
         let shielded: Vec<_> = self.plan.shields.iter().map(|shield| shield.job).collect();
+        let mut spilling = Vec::new();
         for &job in peers.iter().filter(|job| !shielded.contains(job)) {
-            if !self.starts(job) && *order == Order::Score {
-                self.shield(job, Firmness::Soft);
+            if self.would_spill(job) {
+                spilling.push(job);
+            } else {
+                self.start_or_shield(job);
             }
+        }
+        spilling.into_iter().for_each(|job| self.start_or_shield(job));
+    }
+
+    /// Such a job lets its peers go first, as those whose first choice its nodes are have fewer.
+    fn would_spill(&mut self, index: usize) -> bool {
+        let (job, scarcer) =
+            (&self.snapshot.jobs[index], &self.snapshot.shape_of(index).terms.scarcer);
+        self.snapshot.order == Order::Score
+            && !scarcer.is_empty()
+            && matches!(self.plan.decisions[index], Decision::Wait(_))
+            && (self.board.place_now(job, job.runtime))
+                .is_some_and(|shares| shares.iter().any(|share| scarcer.contains(share.node.0)))
+    }
+
+    fn start_or_shield(&mut self, job: usize) {
+        if !self.starts(job) && self.snapshot.order == Order::Score {
+            self.shield(job, Firmness::Soft);
         }
     }
 

@@ -2,7 +2,7 @@
 //! docs/performance.md.
 //!
 //! Like jobs in real logs differ a hundredfold, so one long run proves nothing. A node is suspect
-//! only after several in a row, each far longer than nearly all of its peers, while those went on
+//! only after several in a row, each far longer than all of its peers, while those went on
 //! finishing quickly.
 
 mod suspects;
@@ -19,26 +19,34 @@ use smallvec::SmallVec;
 pub use self::suspects::{Peers, Suspects};
 use crate::Time;
 
-/// This many slow runs in a row make a suspect.
-const STRIKES: u32 = 3;
+/// This many slow runs, one after another, make a suspect. Those side by side count as one wave:
+/// neighbours in a sweep are alike, and land on one node together.
+const WAVES: u32 = 3;
 
-/// A slow run takes this many times its peers' median, and this many times what nine in ten take.
+/// With this many runs in them, one wave less will do.
+const MANY_RUNS: u32 = 5;
+
+/// A slow run takes this many times its peers' median, and this many times their longest.
 const OF_MEDIAN: f64 = 3.0;
-const OF_MOST: f64 = 2.0;
+const OF_LONGEST: f64 = 2.0;
 
-/// A run that its walltime ended is slow at this many times what nine in ten take.
-const OF_MOST_IF_CUT_SHORT: f64 = 1.25;
+/// A run that its walltime ended is slow at this many times their longest.
+const OF_LONGEST_IF_CUT_SHORT: f64 = 1.25;
+
+/// Past this many times the median, the peers have more likely quit early, and it takes more waves.
+const WILD: f64 = 40.0;
+const WAVES_IF_WILD: u32 = 5;
 
 /// Times are whole seconds, and pods start unevenly.
 const JITTER: u32 = 1;
 
 /// A run is compared with at least this many others, of this many that are kept of each kind.
 const FEWEST_PEERS: usize = 4;
-const KEPT_RUNS: usize = 48;
+const KEPT_RUNS: usize = 64;
 const KEPT_KINDS: usize = 20_000;
 
 /// A wider gang says too little about any one of its nodes.
-const WIDEST: usize = 16;
+const WIDEST: usize = 8;
 
 /// A suspect rests twice as long after each failed probation, up to this many times.
 const MAX_DOUBLINGS: u32 = 4;
@@ -68,6 +76,9 @@ pub struct Evidence<Node> {
     /// How many times its peers' median the last of them took.
     pub slowdown: f64,
     pub last_start: Time,
+    last_end: Time,
+    waves: u32,
+    is_wild: bool,
     /// The other nodes of all these runs. While there are any, either could be to blame.
     alibis: Vec<Node>,
     /// Once the node is suspect: when it is avoided. After that it is on probation.
@@ -93,10 +104,10 @@ struct Kept<Node> {
 enum Pace {
     Unknown,
     Usual,
-    /// With the last start of a quick peer.
+    /// With the last start of a peer, if that ran at about the same time.
     Slow {
         slowdown: f64,
-        control: Time,
+        control: Option<Time>,
     },
 }
 
@@ -120,7 +131,7 @@ impl<User: Clone + Hash + Ord, Node: Clone + Ord> Slowness<User, Node> {
                     let evidence =
                         self.evidence.entry(key).or_insert_with(|| Evidence::new(lap, node));
                     // With no quick peer since, the job or its file system may have changed.
-                    if evidence.last_start <= control.plus(JITTER) || evidence.slow_runs == 0 {
+                    if Some(evidence.last_start) <= control || evidence.slow_runs == 0 {
                         is_strike = true;
                         suspects.extend(evidence.add(lap, slowdown, rest).then(|| node.clone()));
                     }
@@ -159,20 +170,17 @@ impl<User: Clone + Hash + Ord, Node: Clone + Ord> Slowness<User, Node> {
             return Pace::Unknown;
         }
         peers.sort_unstable_by_key(|peer| peer.seconds);
-        let at = |tenths: usize| f64::from(peers[(peers.len() - 1) * tenths / 10].seconds.max(1));
-        let (median, most, seconds) = (at(5), at(9), f64::from(lap.end.since(lap.start)));
+        let [median, longest] =
+            [(peers.len() - 1) / 2, peers.len() - 1].map(|at| peers[at].seconds.max(1));
+        let control = peers.iter().map(|peer| peer.start.plus(JITTER)).max();
+        let control = control.filter(|start| lap.start <= start.plus(longest));
+        let [median, longest, seconds] = [median, longest, lap.end.since(lap.start)].map(f64::from);
 
         let threshold = match lap.is_cut_short {
-            true => most * OF_MOST_IF_CUT_SHORT,
-            false => (median * OF_MEDIAN).max(most * OF_MOST),
+            true => longest * OF_LONGEST_IF_CUT_SHORT,
+            false => (median * OF_MEDIAN).max(longest * OF_LONGEST),
         };
         if seconds > threshold + f64::from(JITTER) {
-            let control = peers
-                .iter()
-                .filter(|it| f64::from(it.seconds) <= most)
-                .map(|it| it.start)
-                .max()
-                .unwrap_or_default();
             Pace::Slow { slowdown: seconds / median, control }
         } else if seconds < median * OF_MEDIAN && !lap.is_cut_short {
             Pace::Usual
@@ -226,6 +234,9 @@ impl<Node: Clone + PartialEq> Evidence<Node> {
             cut_short: 0,
             slowdown: 1.0,
             last_start: lap.start,
+            last_end: lap.start,
+            waves: 0,
+            is_wild: false,
             alibis: lap.nodes.iter().filter(|&other| other != node).cloned().collect(),
             rest: None,
             relapses: 0,
@@ -237,11 +248,19 @@ impl<Node: Clone + PartialEq> Evidence<Node> {
         self.slow_runs += 1;
         self.cut_short += u32::from(lap.is_cut_short);
         self.slowdown = slowdown;
-        self.last_start = self.last_start.max(lap.start);
+        self.is_wild |= slowdown > WILD;
+        self.waves += u32::from(self.last_end <= lap.start.plus(JITTER));
+        (self.last_start, self.last_end) =
+            (self.last_start.max(lap.start), self.last_end.max(lap.end));
         self.alibis.retain(|other| lap.nodes.contains(other));
         // A run that began before the rest was over is no probation.
         let is_news = self.rest.as_ref().is_none_or(|rest| rest.end <= lap.start);
-        let rests = is_news && self.slow_runs >= STRIKES && self.alibis.is_empty();
+        let needed = if self.is_wild {
+            WAVES_IF_WILD
+        } else {
+            WAVES - u32::from(self.slow_runs >= MANY_RUNS)
+        };
+        let rests = is_news && self.waves >= needed && self.alibis.is_empty();
         if rests {
             self.relapses += u32::from(self.rest.is_some());
             let seconds = rest.saturating_mul(1 << self.relapses.min(MAX_DOUBLINGS));

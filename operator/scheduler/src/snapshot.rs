@@ -174,6 +174,11 @@ impl Shape {
         }
     }
 
+    /// The nodes of its first choice.
+    pub fn home(&self) -> &NodeSet {
+        self.terms.home.as_ref().unwrap_or(&self.suitable)
+    }
+
     pub(crate) fn most_per_node(&self) -> u32 {
         self.tasks_per_node.unwrap_or(self.max_per_node).min(self.tasks)
     }

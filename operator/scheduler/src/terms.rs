@@ -8,8 +8,11 @@ use crate::{Demand, Level, NodeId, NodeSet, QuotaId, Resources, ShapeId, Share, 
 pub struct Terms {
     /// The nodes that it would rather have, best first. Those in no tier come last.
     pub tiers: Vec<NodeSet>,
-    /// How many tiers beyond the first it needs on an empty cluster. It spills onto any others.
-    pub home: usize,
+    /// Its first choice: the best tiers, down to those that it needs on an empty cluster. `None` if
+    /// that is all of them.
+    pub home: Option<NodeSet>,
+    /// The other nodes that are scarcer than those, or have a higher weight. It spills onto these.
+    pub scarcer: NodeSet,
     /// If there are any, all its nodes are in one of these.
     pub pools: Vec<NodeSet>,
     /// All its nodes are in one domain of this level.
@@ -32,10 +35,6 @@ pub struct Spill {
 impl Terms {
     pub fn tier(&self, node: NodeId) -> usize {
         self.tiers.iter().position(|tier| tier.contains(node.0)).unwrap_or(self.tiers.len())
-    }
-
-    pub fn is_spill(&self, node: NodeId) -> bool {
-        self.tier(node) > self.home
     }
 
     pub(crate) fn is_confined(&self) -> bool {

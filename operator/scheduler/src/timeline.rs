@@ -108,6 +108,10 @@ impl Timeline {
     }
 
     fn step_at(&self, time: Time) -> usize {
+        // Most questions are about now.
+        if self.steps.get(1).is_none_or(|second| time < second.from) {
+            return 0;
+        }
         self.steps.partition_point(|step| step.from <= time) - 1
     }
 

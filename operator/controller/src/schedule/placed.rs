@@ -14,7 +14,7 @@ impl Words<'_> {
     pub fn placed(&self, job: usize, candidate: &Candidate, shares: &[Share]) -> Placed {
         let (shape, fleet) = (self.snapshot.shape_of(job), &self.table.fleet);
         let nodes = || shares.iter().map(|share| share.node);
-        let spilled = nodes().filter(|&node| shape.terms.is_spill(node));
+        let spilled = nodes().filter(|&node| shape.terms.scarcer.contains(node.0));
         let classes = spilled.flat_map(|node| fleet.classes_of(node));
         let levels = self.snapshot.topology.levels();
         let domains = levels.filter_map(|level| self.domains(level, shares)).collect_vec();
@@ -63,7 +63,7 @@ impl Words<'_> {
             let suitable = fleet.classes.iter().filter(|it| !it.nodes.is_disjoint(&shape.suitable));
             suitable.map(|class| class.spec.weight.unwrap_or(0))
         };
-        if shares.iter().any(|share| shape.terms.is_spill(share.node)) {
+        if shares.iter().any(|share| !shape.home().contains(share.node.0)) {
             format!("Its first choice had no room, so it spilled onto {these}.")
         } else if shape.terms.tiers.is_empty() {
             format!("All its suitable nodes are as scarce as {these}.")

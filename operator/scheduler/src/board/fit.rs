@@ -22,7 +22,11 @@ pub struct Fit<'a> {
 
 impl<'a> Fit<'a> {
     pub(super) fn new(board: &'a Board<'a>, shape: &'a Shape, span: Span) -> Self {
-        let needs = shape.demand.needs().map(|need| (need, board.lane(need.resource))).collect();
+        let needs = shape
+            .demand
+            .needs()
+            .map(|need| (need, &board.lane(need.resource).timelines[..]))
+            .collect();
         Self { board, shape, span, runtime: span, needs, spills: &shape.terms.spills }
     }
 

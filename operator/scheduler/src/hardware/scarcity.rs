@@ -29,6 +29,24 @@ struct Kind {
     grades: Vec<i32>,
 }
 
+/// For the weight and each scarce resource: whether a job would strand cores for lack of it, and a
+/// place among those of which the same is true. Less is better.
+type Rank = Vec<(bool, i32)>;
+
+/// Nodes that are equally good for one job.
+pub(super) struct Tier {
+    pub nodes: NodeSet,
+    rank: Rank,
+}
+
+impl Tier {
+    /// Whether it comes after a better tier for having more to offer, and not less.
+    pub fn is_scarcer_than(&self, better: &Self) -> bool {
+        let difference = self.rank.iter().zip(&better.rank).find(|(own, other)| own != other);
+        difference.is_some_and(|(&(strands, _), _)| !strands)
+    }
+}
+
 impl Scarcity {
     /// `nodes` gives each one's capacity and weight. Lower weights go first, whatever is scarce.
     pub fn new<'a>(
@@ -66,21 +84,19 @@ impl Scarcity {
         self.cores
     }
 
-    /// The shape's nodes, best first, but for the worst.
-    pub(super) fn tiers(&self, shape: &Shape, is_exclusive: bool) -> Vec<NodeSet> {
+    /// Best first.
+    pub(super) fn tiers(&self, shape: &Shape, is_exclusive: bool) -> Vec<Tier> {
         let kinds = self.kinds.iter().filter(|kind| !kind.nodes.is_disjoint(&shape.suitable));
         let mut ranked: Vec<_> = kinds.map(|it| (self.rank(it, shape, is_exclusive), it)).collect();
         ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let tier = |kinds: &[(_, &Kind)]| {
-            kinds.iter().fold(NodeSet::new(), |nodes, (_, kind)| &nodes | &kind.nodes)
+        let tier = |kinds: &[(Rank, &Kind)]| Tier {
+            nodes: kinds.iter().fold(NodeSet::new(), |nodes, (_, kind)| &nodes | &kind.nodes),
+            rank: kinds[0].0.clone(),
         };
-        let mut tiers: Vec<_> = ranked.chunk_by(|(a, _), (b, _)| a == b).map(tier).collect();
-        tiers.pop();
-        tiers
+        ranked.chunk_by(|(a, _), (b, _)| a == b).map(tier).collect()
     }
 
-    /// Less is better.
-    fn rank(&self, kind: &Kind, shape: &Shape, is_exclusive: bool) -> (i32, Vec<(bool, i32)>) {
+    fn rank(&self, kind: &Kind, shape: &Shape, is_exclusive: bool) -> Rank {
         let tasks =
             shape.demand.tasks_in(|id| match self.scarce.contains(&id) || id == self.cores {
                 true => kind.capacity.get(id),
@@ -96,7 +112,10 @@ impl Scarcity {
             largest = largest.max(share(resource));
             (strands, if strands { -grade } else { grade })
         };
-        (kind.weight, self.scarce.iter().zip(&kind.grades).map(rank).collect())
+        [(false, kind.weight)]
+            .into_iter()
+            .chain(self.scarce.iter().zip(&kind.grades).map(rank))
+            .collect()
     }
 }
 

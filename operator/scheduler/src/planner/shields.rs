@@ -5,7 +5,7 @@
 //! most jobs end far short of their walltime, and nodes would idle for nothing.
 //!
 //! Each pool of nodes has its own first jobs. One that waits for a single host must not leave the
-//! rest of the cluster unguarded.
+//! rest of the cluster unguarded, nor must a small one leave the nodes that large jobs need.
 
 use std::{cmp::Reverse, ops::Range};
 
@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Shields {
-    /// The nodes that some shielded job could use, by the kind of shield and the job's reservation.
+    /// The nodes that are some shielded job's first choice, by the kind of shield and the job's reservation.
     covered: Vec<((Firmness, Option<ReservationId>), NodeSet)>,
     /// What soft shields keep, in order of nodes. It is not on the board.
     kept: Vec<Kept>,
@@ -35,14 +35,14 @@ struct Kept {
 impl Shields {
     pub fn covers(&self, shape: &Shape, firmness: Firmness) -> bool {
         let kind = (firmness, shape.reservation);
-        self.covered.iter().any(|(of, nodes)| *of == kind && shape.suitable.is_subset(nodes))
+        self.covered.iter().any(|(of, nodes)| *of == kind && shape.home().is_subset(nodes))
     }
 
     fn cover(&mut self, shape: &Shape, firmness: Firmness) {
         let kind = (firmness, shape.reservation);
         match self.covered.iter_mut().find(|(of, _)| *of == kind) {
-            Some((_, nodes)) => nodes.union_with(&shape.suitable),
-            None => self.covered.push((kind, shape.suitable.clone())),
+            Some((_, nodes)) => nodes.union_with(shape.home()),
+            None => self.covered.push((kind, shape.home().clone())),
         }
     }
 
@@ -108,7 +108,7 @@ impl Pass<'_> {
             node,
             room: fit.room(node, now, u32::MAX).min(self.unshielded_room(index, node)),
         };
-        let shares = fit.place_in(self.snapshot.usable(shape).map(offer), now);
+        let shares = fit.place_in(self.board.open_now(shape).map(offer), now);
         drop(fit);
         self.shields.stopped = shares.is_none().then_some(kind);
         shares

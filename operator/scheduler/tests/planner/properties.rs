@@ -4,8 +4,9 @@ use berth_scheduler::*;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::{
-    random::{NODES, snapshot, without_quotas},
-    scenario::plain_job,
+    hardware::{BLOCK, Classes, RACK},
+    random::{NODES, places, snapshot, tailored_snapshot, without_quotas},
+    scenario::{CPU, amounts, cluster, plain_job},
 };
 
 /// The snapshot after a plan has been carried out. A hold's `expected` end is its real one, which
@@ -25,6 +26,9 @@ fn after(before: &Snapshot, plan: &Plan, thirds: u32) -> Snapshot {
             let hold =
                 |demand: &Demand| Hold { resources: demand.of(share.tasks), until, expected };
             after.nodes[share.node.0].holds.push(hold(&shape.demand));
+            for spill in shape.terms.spills.iter().filter(|it| it.nodes.contains(share.node.0)) {
+                after.quotas[spill.quota.0].holds.push(hold(&spill.charge));
+            }
             shape
                 .quotas
                 .iter()
@@ -47,14 +51,16 @@ fn advance(mut snapshot: Snapshot, alarm: Option<Time>) -> Option<Snapshot> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 2000,
+        cases: 4000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
 
     #[test]
-    fn every_plan_passes_the_audit_and_every_promise_is_kept(snapshot in snapshot()) {
+    fn every_plan_passes_the_audit_and_every_promise_is_kept(
+        snapshot in prop_oneof![snapshot(), tailored_snapshot()],
+    ) {
         let mut next = Some(snapshot);
         while let Some(snapshot) = next.filter(|it| !it.jobs.is_empty()) {
             let plan = plan(&snapshot);
@@ -62,6 +68,38 @@ proptest! {
             let thirds = snapshot.now.0 as u32 % 3 + 1;
             next = advance(after(&snapshot, &plan, thirds), plan.again_at);
         }
+    }
+
+    #[test]
+    fn a_gang_spans_as_few_blocks_racks_and_nodes_as_brute_force_finds(
+        places in places(9),
+        rooms in prop::collection::vec(0..7u32, 9),
+        tasks in 1..30u32,
+        per_node in prop::option::of(1..6u32),
+    ) {
+        let mut scenario = cluster([0; 9]).job(tasks).with(|shape| shape.tasks_per_node = per_node);
+        for (node, &room) in scenario.0.nodes.iter_mut().zip(&rooms) {
+            node.capacity = amounts([(CPU, room.into())]);
+        }
+        let scenario = scenario.on(&Classes::racks(&places));
+        let span = |nodes: &[NodeId]| {
+            let domains = |level| scenario.0.topology.domains(level, nodes.iter().copied()).len();
+            (domains(BLOCK), domains(RACK), nodes.len())
+        };
+        let holds = |nodes: &Vec<NodeId>| {
+            let mut rooms: Vec<_> = nodes.iter().map(|node| rooms[node.0]).collect();
+            rooms.sort_unstable();
+            let take = |left: u32, &room: &u32| match per_node {
+                Some(each) => left - Some(each.min(left)).filter(|&it| it <= room).unwrap_or(0),
+                None => left.saturating_sub(room),
+            };
+            rooms.iter().rev().fold(tasks, take) == 0
+        };
+        let subset = |bits: usize| (0..9).filter(|node| bits >> node & 1 == 1).map(NodeId).collect();
+        let fewest = (0..1 << 9).map(subset).filter(holds).map(|nodes| span(&nodes)).min();
+        let shares = scenario.outcomes().remove(0).ok();
+        let nodes = shares.map(|it| it.iter().map(|share| share.node).collect::<Vec<_>>());
+        prop_assert_eq!(nodes.map(|nodes| span(&nodes)), fewest);
     }
 
     #[test]

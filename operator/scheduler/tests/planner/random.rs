@@ -3,7 +3,8 @@
 use berth_scheduler::*;
 use proptest::{collection::vec, option, prelude::*};
 
-use crate::scenario::{CPU, GPU, MEMORY, amounts, hold, plain_job};
+use crate::hardware::{BLOCK, Classes, RACK};
+use crate::scenario::{CPU, GPU, MEMORY, Scenario, amounts, hold, plain_job};
 
 pub const NODES: usize = 6;
 const SHAPES: usize = 5;
@@ -111,6 +112,43 @@ pub fn snapshot() -> impl Strategy<Value = Snapshot> {
             jobs,
             ..Snapshot::default()
         })
+}
+
+/// For each of some nodes its block and rack, in order.
+pub fn places(nodes: usize) -> impl Strategy<Value = Vec<[u8; 2]>> {
+    vec([0..3u8, 0..3u8], nodes).prop_map(|mut places| {
+        places.sort_unstable();
+        places
+    })
+}
+
+fn wishes() -> impl Strategy<Value = Wishes> {
+    let within =
+        prop_oneof![3 => Just(vec![]), 1 => Just(vec![BLOCK]), 1 => Just(vec![RACK, BLOCK])];
+    let pools = prop_oneof![3 => Just(vec![]), 1 => vec(nodes(0.6), 2)];
+    let limits = (option::weighted(0.2, 1..4u32), prop::bool::weighted(0.2));
+    (within, option::of(0..60u32), pools, limits, nodes(0.05)).prop_map(
+        |(within, relax_after, pools, (max_nodes, is_compact), suspects)| Wishes {
+            within,
+            relax_after,
+            pools,
+            max_nodes,
+            is_compact,
+            suspects,
+            ..Wishes::default()
+        },
+    )
+}
+
+/// With a topology, spill limits and every kind of wish.
+pub fn tailored_snapshot() -> impl Strategy<Value = Snapshot> {
+    let spill = option::of((vec(0..NODES, 1..4), 0..=100u32, (30..150u32).prop_map(Span::of)));
+    (snapshot(), places(NODES), vec(0..2, 0..NODES), spill, vec(wishes(), 4)).prop_map(
+        |(snapshot, places, weights, spill, wishes)| {
+            let classes = Classes { places, weights, spill };
+            Scenario(snapshot).tailored(&classes, |job| wishes[job % 4].clone()).0
+        },
+    )
 }
 
 pub fn without_quotas(mut snapshot: Snapshot) -> Snapshot {
