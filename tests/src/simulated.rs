@@ -73,6 +73,12 @@ impl SimulatedNodes {
         self.look_again();
     }
 
+    /// Makes that time some times as long on one node.
+    pub fn slow_down(&self, node: &str, factor: u32) {
+        self.kubelets.settings().slowdowns.insert(node.into(), factor);
+        self.look_again();
+    }
+
     /// Stops the node's kubelet, so that its pods stay as they are: pending, running or terminating.
     pub fn freeze(&self, node: &str) {
         self.kubelets.settings().awake.remove(node);

@@ -47,8 +47,8 @@ pub struct Options {
     #[arg(long, value_name = "NODES=FACTOR", requires = "cluster", conflicts_with = "cores", value_parser = read_slowdown)]
     slow: Vec<(HostList, f64)>,
 
-    /// The policies to compare, of default, easy, first-fit and least-allocated. JSON and --schedule
-    /// are about the first
+    /// The policies to compare, of default, easy, weights, first-fit and least-allocated. JSON and
+    /// --schedule are about the first
     #[arg(long, value_name = "NAME", value_delimiter = ',', default_value = "default,easy")]
     policy: Vec<Policy>,
 

@@ -13,6 +13,9 @@ pub enum Policy {
     Default,
     /// Classic EASY backfill: arrival order, one shield and no promises.
     Easy,
+    /// The operator's order and nodes, but nothing gives way to the jobs that need scarce ones. With
+    /// a weight on each class, this is what Slurm does.
+    Weights,
     /// The operator's order, on the first nodes that have room.
     FirstFit,
     /// The operator's order, on the emptiest nodes, as kube-scheduler prefers.
@@ -26,7 +29,7 @@ impl Policy {
 
     pub(crate) fn choice(self) -> Choice {
         match self {
-            Self::Default | Self::Easy => Choice::Best,
+            Self::Default | Self::Easy | Self::Weights => Choice::Best,
             Self::FirstFit => Choice::FirstFit,
             Self::LeastAllocated => Choice::LeastAllocated,
         }
@@ -44,9 +47,10 @@ impl FromStr for Policy {
         match name.to_lowercase().as_str() {
             "default" | "berth" => Ok(Self::Default),
             "easy" => Ok(Self::Easy),
+            "weights" => Ok(Self::Weights),
             "first-fit" => Ok(Self::FirstFit),
             "least-allocated" => Ok(Self::LeastAllocated),
-            _ => Err("the policies are default, easy, first-fit and least-allocated"),
+            _ => Err("the policies are default, easy, weights, first-fit and least-allocated"),
         }
     }
 }

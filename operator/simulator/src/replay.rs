@@ -44,7 +44,7 @@ pub fn replay(
 /// Jobs are named by their index in the workload.
 struct Replay<'a> {
     workload: &'a Workload<'a>,
-    reserve_after: Option<u32>,
+    policy: Policy,
     /// Kept up to date from event to event.
     snapshot: Snapshot,
     /// The job behind each of the snapshot's jobs.
@@ -75,7 +75,7 @@ impl<'a> Replay<'a> {
         };
         Self {
             workload,
-            reserve_after: policy.reserve_after(&workload.cluster.queue),
+            policy,
             waiting: Vec::new(),
             holdings: Holdings::new(&snapshot),
             snapshot,
@@ -119,7 +119,10 @@ impl<'a> Replay<'a> {
         *self.shapes.entry(key).or_insert_with_key(|(.., suspects)| {
             let (shape, wishes) = self.workload.sizes[job.size].clone();
             let wishes = Wishes { walltime: Some(walltime), suspects: suspects.clone(), ..wishes };
-            hardware.tailor(shape, &wishes, &cluster.nodes, |shape| {
+            hardware.tailor(shape, &wishes, &cluster.nodes, |mut shape| {
+                if self.policy != Policy::Default {
+                    (shape.terms.home, shape.terms.scarcer) = Default::default();
+                }
                 self.snapshot.shapes.push(shape);
                 ShapeId(self.snapshot.shapes.len() - 1)
             })
@@ -151,7 +154,8 @@ impl<'a> Replay<'a> {
         {
             let guess = self.history.guess(&job.user, request(job), now);
             let queued = planner::Job::new(self.shape(job), Span::of(job.walltime), guess, now);
-            self.snapshot.jobs.push(planner::Job { reserve_after: self.reserve_after, ..queued });
+            let reserve_after = self.policy.reserve_after(&self.workload.cluster.queue);
+            self.snapshot.jobs.push(planner::Job { reserve_after, ..queued });
             self.waiting.push(self.outcomes.len());
             self.outcomes.push(Outcome::default());
         }

@@ -91,7 +91,7 @@ impl Site {
         let [berth, blind, partitions, weighted @ ..] = &results[..] else { unreachable!() };
         let weights = weighted.iter().map(|it| it.all).fold(f64::INFINITY, f64::min);
 
-        let minutes = |seconds: f64| format!("{:.1}", seconds / 60.0);
+        let minutes = |seconds: f64| format!("{:.2}", seconds / 60.0);
         let percent = |it: &Waits| format!("{:.1}%", it.figures.utilization * 100.0);
         let lost = berth.figures.jobs - partitions.figures.jobs;
         let but = if lost == 0 { String::new() } else { format!(", and {lost} jobs never run") };
@@ -131,8 +131,11 @@ impl Site {
             |record: &berth_simulator::Record| usize::from(record.kilobytes_per_core > Some(LARGE));
         let workload = Workload::new(log, cluster(nodes.chain(classes)), &placements, pick);
 
-        let policy =
-            if let Way::LeastAllocated = way { Policy::LeastAllocated } else { Policy::Default };
+        let policy = match way {
+            Way::Berth | Way::Partitions => Policy::Default,
+            Way::LeastAllocated => Policy::LeastAllocated,
+            Way::Weights(_) => Policy::Weights,
+        };
         let schedule = replay(&workload, policy, false, || {});
         let large = schedule.fates(&workload).filter(|it| it.job.kilobytes_per_core > LARGE);
         let figures = Figures::of(&schedule, &workload);

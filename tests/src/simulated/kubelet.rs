@@ -1,6 +1,6 @@
 //! What a kubelet does unasked: start pods, enforce their deadlines and confirm their deletion.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -28,6 +28,8 @@ pub struct Settings {
     pub awake: HashSet<String>,
     /// How long a pod takes to succeed by itself, if it ever does.
     pub run_time: Option<Duration>,
+    /// The nodes on which it takes some times as long.
+    pub slowdowns: HashMap<String, u32>,
 }
 
 pub struct Kubelets {
@@ -94,7 +96,7 @@ impl Kubelets {
             if due > now {
                 return Ok(Action::requeue(due.duration_since(now).unsigned_abs()));
             }
-            self.report(pod, status::ended(pod, ending, now)).await?;
+            self.report(pod, status::ended(pod, ending, due)).await?;
         }
         Ok(Action::await_change())
     }
@@ -103,10 +105,15 @@ impl Kubelets {
         let started = status::start_time(pod)?;
         let deadline = pod.spec.as_ref()?.active_deadline_seconds;
         let deadline = deadline.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
-        [(deadline, Ending::DeadlineExceeded), (self.settings().run_time, Ending::Exited(0))]
-            .into_iter()
-            .filter_map(|(after, ending)| Some((started + after?, ending)))
-            .min_by_key(|(due, _)| *due)
+        let Settings { run_time, slowdowns, .. } = &*self.settings();
+        let slowdown = slowdowns.get(pod.spec.as_ref()?.node_name.as_ref()?).unwrap_or(&1);
+        [
+            (deadline, Ending::DeadlineExceeded),
+            (run_time.map(|time| time * *slowdown), Ending::Exited(0)),
+        ]
+        .into_iter()
+        .filter_map(|(after, ending)| Some((started + after?, ending)))
+        .min_by_key(|(due, _)| *due)
     }
 
     async fn confirm_deletion(&self, pod: &Pod) -> Result<()> {

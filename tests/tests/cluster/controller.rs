@@ -9,12 +9,16 @@ mod pods;
 mod promises;
 mod recovery;
 mod reservations;
+mod scarcity;
+mod slow_nodes;
+mod topology;
 mod validation;
 mod walltime;
 
 use std::ops::Deref;
 
 use anyhow::Result;
+use berth_crds::{NodeClass, NodeClassStatus};
 use berth_lab::{ControlPlane, Operator, Run, Signal, SimulatedNode, SimulatedNodes};
 use serde_json::json;
 
@@ -70,6 +74,22 @@ impl Site {
 
     async fn define(&self, kind: &str, name: &str, spec: &str) -> Result<()> {
         self.apply("berth.dev/v1alpha1", kind, name, &format!("spec: {{{spec}}}")).await
+    }
+
+    /// Waits for a NodeClass's status.
+    async fn class(
+        &self,
+        name: &str,
+        holds: impl Fn(&NodeClassStatus) -> bool,
+    ) -> Result<NodeClassStatus> {
+        let classes = kube::Api::<NodeClass>::all(self.plane.client());
+        berth_lab::wait_for("a NodeClass's status", || async {
+            let class = classes.get(name).await?;
+            Ok(class
+                .status
+                .filter(|it| it.observed_generation == class.metadata.generation && holds(it)))
+        })
+        .await
     }
 
     /// Another scheduler's pod, with no deadline.

@@ -1,7 +1,11 @@
 //! A user's view of the jobs in one namespace.
 
 use anyhow::{Context, Result};
-use berth_crds::{HpcJob, HpcJobStatus, Phase, Reason, hpc_job::Promise, labels};
+use berth_crds::{
+    HpcJob, HpcJobStatus, Phase, Reason,
+    hpc_job::{Placed, Promise},
+    labels,
+};
 use berth_lab::{BUSYBOX_IMAGE, ControlPlane, wait_for};
 use k8s_openapi::api::{
     core::v1::{Container, Pod, Secret},
@@ -100,6 +104,12 @@ impl Jobs {
     pub async fn waits(&self, name: &str, reason: Reason) -> Result<HpcJobStatus> {
         self.until(name, |status| (status.phase, status.reason) == (Phase::Pending, Some(reason)))
             .await
+    }
+
+    /// A job's nodes as a host list and why it got them, once it runs.
+    pub async fn placed(&self, name: &str) -> Result<(String, Placed)> {
+        let status = self.reaches(name, Phase::Running).await?;
+        status.nodes.zip(status.placement).context("a running job says where it is, and why")
     }
 
     /// Submits a job, and returns the start that it is promised.

@@ -29,6 +29,9 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("resources: {gpu: 1}", "spec.resources", "nvidia.com/gpu"),
     ("resourcesPerNode: {rdma/hca: '0.5'}", "spec.resourcesPerNode", "whole number"),
     ("placement: {include: 'n[1-'}", "spec.placement.include", "such as n[01-16,20],login"),
+    ("tasks: 9, tasksPerNode: 4, placement: {maxNodes: 2}", "spec.placement.maxNodes", "too few"),
+    ("placement: {features: ['a&b']}", "spec.placement.features[0]", "one word"),
+    ("placement: {topology: {relaxAfter: 2h}}", "spec.placement.topology.within", "Required"),
     ("command: [a], script: b", "spec.script", "not both"),
     ("launch: MPI", "spec.command", "needs a command or a script"),
     ("workingDir: run", "spec.workingDir", "absolute"),
@@ -95,6 +98,14 @@ async fn a_bad_job_is_refused_with_the_field_and_the_fix() -> Result<()> {
         ("NodeClass", "nodeSelector: {matchExpressions: [{key: a, operator: In}]}", "give values"),
         ("NodeClass", "tolerations: [{key: a, operator: Exists, value: b}]", "no value"),
         ("NodeClass", "tolerations: [{key: a b}]", "a taint's key"),
+        ("NodeClass", "spill: {maxShare: 25}", "such as 25%"),
+        ("NodeClass", "spill: {maxShare: 101%}", "such as 25%"),
+        ("NodeClass", "topology: [{name: rack, label: a b}]", "a label's key"),
+        (
+            "NodeClass",
+            "topology: [{name: rack, label: a}, {name: rack, label: b}]",
+            "a name of its own",
+        ),
     ] {
         assert_mentions(&site.define(kind, "bad", spec).await.expect_err(spec).to_string(), advice);
     }

@@ -24,6 +24,7 @@ async fn plain_mpirun_runs_a_gang() -> Result<()> {
     site.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted").await?;
 
     ranks_run_where_they_were_placed(&site).await?;
+    slots_that_berth_chose_reach_the_host_file(&site).await?;
     input_output_and_exit_codes_pass_through(&site).await?;
     every_rank_gets_sigterm_and_time_to_use_it(&site).await?;
     a_rank_that_runs_out_of_memory_is_named(&site).await?;
@@ -46,6 +47,25 @@ async fn ranks_run_where_they_were_placed(site: &Site) -> Result<()> {
     let phases =
         site.kubectl("get pods -l berth.dev/job=ranks --output=jsonpath={..phase}").await?;
     assert_eq!(phases, "Succeeded Succeeded Succeeded");
+    Ok(())
+}
+
+async fn slots_that_berth_chose_reach_the_host_file(site: &Site) -> Result<()> {
+    for (node, cards) in [("node1", 1), ("node2", 3)] {
+        let capacity = format!(
+            r#"{{"status":{{"capacity":{{"example.com/card":{cards}}},"allocatable":{{"example.com/card":{cards}}}}}}}"#
+        );
+        site.kubectl(&format!(
+            "patch node {node} --subresource=status --type=merge --patch={capacity}"
+        ))
+        .await?;
+    }
+    let spec = format!(
+        "launch: MPI, image: {OPENMPI_IMAGE}, tasks: 4, resources: {{cpu: 100m, example.com/card: 1}}, \
+         {RESTRICTED}, command: [mpirun, sh, -c, 'echo $OMPI_COMM_WORLD_RANK $BERTH_NODE']"
+    );
+    let (_, output) = site.outcome("uneven", &spec, Phase::Succeeded).await?;
+    assert_eq!(output, ["0 node1", "1 node2", "2 node2", "3 node2"]);
     Ok(())
 }
 
