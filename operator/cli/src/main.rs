@@ -25,7 +25,7 @@ enum Command {
     /// Schedule and run the cluster's HpcJobs
     Operator(operator::Options),
     /// Replay a workload log through the planner, with no cluster
-    Simulate(simulate::Options),
+    Simulate(Box<simulate::Options>),
     /// Once the operator has been removed, let go of its pods and delete its lease
     CleanUp,
 }

@@ -7,6 +7,7 @@ mod attempt;
 pub mod conditions;
 mod judge;
 mod launch;
+mod slow;
 mod tidy;
 mod transitions;
 mod waiting;
@@ -28,7 +29,7 @@ use crate::{
         job::{Job, LiveJob, Unreadable},
         profile::Profile,
     },
-    schedule::{Scheduler, Verdict, Waiting},
+    schedule::{Verdict, Victims, Waiting},
 };
 
 /// The most pods that one step writes, so that a cancellation need not wait for a whole gang.
@@ -98,7 +99,7 @@ impl Memory {
 pub struct Situation<'a> {
     pub index: &'a Index,
     pub memory: &'a Memory,
-    pub scheduler: &'a Scheduler,
+    pub victims: Victims<'a>,
     pub settings: &'a Arc<Settings>,
     pub now: Timestamp,
 }

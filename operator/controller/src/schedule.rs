@@ -15,6 +15,7 @@ mod room;
 mod screen;
 mod slow;
 mod verdict;
+mod victims;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -32,6 +33,7 @@ pub use self::{
     explain::count,
     slow::{Dossier, Turn},
     verdict::{Start, Verdict, Waiting, granted_deadline},
+    victims::Victims,
 };
 use crate::{
     Settings,
@@ -41,7 +43,6 @@ use crate::{
     model::{
         Key,
         job::{Job, LiveJob},
-        lap,
         node::NodeClass,
         reservation::Reservation,
     },
@@ -125,19 +126,8 @@ impl Scheduler {
         }
     }
 
-    /// A node of a running job that has become suspect since it started.
-    pub fn suspect_under<'a>(&self, LiveJob { job, status, .. }: LiveJob<'a>) -> Option<&'a str> {
-        let (table, since) = (&self.nodes, status.started_at.as_ref()?.0);
-        let mut nodes = status.allocation.iter().map(|share| share.node.as_str());
-        nodes.find(|it| {
-            self.experience.slow.has_turned_suspect(table, it, &job.key.namespace, since)
-        })
-    }
-
-    /// Whether like jobs finish well within the walltime of this one, on other nodes.
-    pub fn is_outrun(&self, LiveJob { job, spec, status }: LiveJob) -> bool {
-        let lap = lap::cut_short(&job.key.namespace, spec, status);
-        lap.is_some_and(|lap| self.experience.slow.is_slow(&self.nodes, lap))
+    pub fn victims<'a>(&'a self, index: &'a Index) -> Victims<'a> {
+        Victims { index, table: &self.nodes, slow: &self.experience.slow }
     }
 
     pub fn pass(&mut self, inputs: Inputs, trouble: impl Fn(&Key) -> Option<Trouble>) -> Outputs {

@@ -8,8 +8,8 @@ mod search;
 
 use std::{cell::OnceCell, ops::Range};
 
-pub use self::fit::Fit;
-use self::{bounds::Bounds, calendar::Calendar, ledger::Ledger};
+use self::{bounds::Bounds, ledger::Ledger};
+pub use self::{calendar::Calendar, fit::Fit};
 use crate::{
     Booking, Hold, Job, Node, NodeId, ResourceId, Resources, Shape, ShapeId, Share, Snapshot, Span,
     Time, timeline::Timeline,
@@ -42,7 +42,7 @@ impl<'a> Board<'a> {
             end_of,
             // One more, empty, stands for every resource that no node has.
             lanes: (0..last + 2).map(|_| OnceCell::new()).collect(),
-            calendar: Calendar::new(snapshot),
+            calendar: Calendar::new(&snapshot.reservations),
             ledger: Ledger::new(snapshot, end_of),
             bounds: Bounds::new(snapshot),
         }

@@ -16,8 +16,10 @@ pub enum Wait {
     TooFewNodes { needed: u32 },
     /// Its suitable nodes could not hold it even if they were empty.
     TooLarge { short: Vec<ResourceId> },
-    /// They could, but not on its present terms.
+    /// They could, but not on its terms.
     TooConfined,
+    /// It fits only once its terms have relaxed.
+    Relaxing,
     /// It fits only if nodes that are down return.
     NodesDown,
     /// It needs `needed` of a resource, which a quota cannot spare.
@@ -36,6 +38,14 @@ pub enum Wait {
     Spill(QuotaId),
     /// It fits now, but would delay a job that is promised or shielded.
     Yields,
+}
+
+impl Wait {
+    /// Whether no end of running work would help.
+    fn is_hopeless(&self) -> bool {
+        use Wait::*;
+        matches!(self, TooFewNodes { .. } | TooLarge { .. } | TooConfined | NodesDown | NoWindow(_))
+    }
 }
 
 /// Explains the jobs that a plan leaves waiting.
@@ -63,7 +73,11 @@ impl<'a> Explainer<'a> {
         // Only reservations make the answer depend on the runtime.
         let span = if self.snapshot.reservations.is_empty() { Span::INSTANT } else { job.runtime };
         if !self.known.contains_key(&(shape, span)) {
-            let wait = self.diagnose(&self.snapshot.shapes[shape.0], span);
+            let diagnose = |shape: ShapeId| self.diagnose(&self.snapshot.shapes[shape.0], span);
+            let (mut wait, widest) = (diagnose(shape), self.snapshot.shape_at(job, Time::NEVER));
+            if wait.is_hopeless() && widest != shape {
+                wait = Some(diagnose(widest)).filter(Wait::is_hopeless).unwrap_or(Wait::Relaxing);
+            }
             self.known.insert((shape, span), wait);
         }
         &self.known[&(shape, span)]

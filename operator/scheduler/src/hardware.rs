@@ -10,7 +10,7 @@ pub use self::scarcity::Scarcity;
 use self::scarcity::Tier;
 use crate::{
     Demand, Level, Node, NodeId, NodeSet, Quota, QuotaId, Resources, Shape, ShapeId, Span, Spill,
-    Terms, Time, Topology,
+    Terms, Topology,
     place::{Gang, Offer, holds},
 };
 
@@ -30,7 +30,7 @@ pub struct SpillLimit {
 }
 
 /// What a job asks beyond its size.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Wishes {
     pub walltime: Option<Span>,
     pub is_exclusive: bool,
@@ -45,6 +45,8 @@ pub struct Wishes {
     pub relax_after: Option<u32>,
     /// It keeps off these, unless it could then never run.
     pub suspects: NodeSet,
+    /// Reservations never leave it time on these, so nothing may count on them.
+    pub closed: NodeSet,
 }
 
 impl Wishes {
@@ -69,7 +71,7 @@ impl Hardware {
         })
     }
 
-    /// Gives a shape its terms, and has `intern` number it. `nodes` need only show the holds that never end.
+    /// Gives a shape its terms, and has `intern` number it. `nodes` are [as in the end](Node::in_the_end).
     pub fn tailor(
         &self,
         mut shape: Shape,
@@ -83,7 +85,7 @@ impl Hardware {
         if wishes.is_compact || !wishes.suspects.is_clear() || !shape.terms.tiers.is_empty() {
             let first_possible = wishes.stages().find_map(|stage| {
                 let staged = self.staged(&shape, wishes, stage);
-                let ideal = ideal_room(&staged, nodes);
+                let ideal = ideal_room(&staged, wishes, nodes);
                 holds(&self.topology, &staged, &ideal).then_some((staged.terms.within, ideal))
             });
             if let Some((within, ideal)) = first_possible {
@@ -105,7 +107,7 @@ impl Hardware {
     pub fn could_run(&self, shape: &Shape, wishes: &Wishes, nodes: &[Node]) -> bool {
         let shape = Shape { terms: wishes.hard_terms(), ..shape.clone() };
         let widest = self.staged(&shape, wishes, wishes.stages().end - 1);
-        holds(&self.topology, &widest, &ideal_room(&widest, nodes))
+        holds(&self.topology, &widest, &ideal_room(&widest, wishes, nodes))
     }
 
     /// A shape after its `within` has relaxed some times.
@@ -149,6 +151,7 @@ impl Hardware {
             if holds(&self.topology, shape, &among(ideal, |node| home.contains(node))) {
                 let scarcer = tiers[at + 1..].iter().filter(|worse| worse.is_scarcer_than(tier));
                 scarcer.for_each(|worse| shape.terms.scarcer |= &worse.nodes);
+                shape.terms.decided_by = self.scarcity.criterion(tier, &tiers[at + 1]);
                 shape.terms.home = Some(&home & &shape.suitable);
                 return;
             }
@@ -180,16 +183,21 @@ fn among(offers: &[Offer], is_wanted: impl Fn(usize) -> bool) -> Vec<Offer> {
     offers.iter().copied().filter(|offer| is_wanted(offer.node.0)).collect()
 }
 
-/// The room that waiting can bring: what services and DaemonSets hold is there to stay.
-fn ideal_room(shape: &Shape, nodes: &[Node]) -> Vec<Offer> {
+/// The room that waiting can bring.
+fn ideal_room(shape: &Shape, wishes: &Wishes, nodes: &[Node]) -> Vec<Offer> {
     let offer = |id: usize| {
         let Node { capacity, holds, .. } = &nodes[id];
-        let staying = || holds.iter().filter(|hold| hold.until == Time::NEVER);
+
         let free = |resource| {
-            let held = staying().map(|hold| hold.resources.get(resource));
+            let held = holds.iter().map(|hold| hold.resources.get(resource));
             held.fold(capacity.get(resource), u64::saturating_sub)
         };
         Offer { node: NodeId(id), room: shape.demand.tasks_in(free) }
     };
-    shape.suitable.ones().filter(|&id| nodes[id].up).map(offer).collect()
+    shape
+        .suitable
+        .ones()
+        .filter(|&id| nodes[id].up && !wishes.closed.contains(id))
+        .map(offer)
+        .collect()
 }

@@ -26,6 +26,7 @@ mod topology;
 
 pub use self::{
     audit::{Violation, audit},
+    board::Calendar,
     explain::{Explainer, Wait},
     forecast::forecast,
     hardware::{Hardware, Scarcity, SpillLimit, Wishes},
@@ -40,7 +41,7 @@ pub use self::{
         Extension, Hold, Job, Node, NodeId, NodeSet, Quota, QuotaId, Reservation, ReservationId,
         Shape, ShapeId, Snapshot,
     },
-    terms::{Spill, Terms},
+    terms::{Criterion, Spill, Terms},
     time::{Span, Time},
     topology::{Level, Step, Topology},
 };

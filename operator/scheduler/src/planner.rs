@@ -3,7 +3,7 @@
 mod promises;
 mod shields;
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 pub use self::promises::MAX_PROMISES;
 use self::shields::Shields;
@@ -58,30 +58,41 @@ impl<'a> Pass<'a> {
             }
         }
         let shielded: Vec<_> = self.plan.shields.iter().map(|shield| shield.job).collect();
-        let mut spilling = Vec::new();
+        // A job that would spill goes last, as those whose first choice its nodes are have fewer.
+        let (mut last, mut spilling) = (Vec::new(), HashSet::new());
         for &job in peers.iter().filter(|job| !shielded.contains(job)) {
-            if self.would_spill(job) {
-                spilling.push(job);
-            } else {
-                self.start_or_shield(job);
+            let (kind, scarcer) =
+                ((jobs[job].shape, jobs[job].runtime), &self.snapshot.shape_of(job).terms.scarcer);
+            let may_spill = *order == Order::Score && !scarcer.is_empty();
+            if may_spill && spilling.contains(&kind) {
+                last.push(job);
+                continue;
+            }
+            match matches!(self.plan.decisions[job], Decision::Wait(_))
+                .then(|| self.placement(job))
+                .flatten()
+            {
+                Some(shares)
+                    if may_spill && shares.iter().any(|it| scarcer.contains(it.node.0)) =>
+                {
+                    spilling.insert(kind);
+                    last.push(job);
+                }
+                Some(shares) => self.start(job, shares),
+                None => self.shield_softly(job),
             }
         }
-        spilling.into_iter().for_each(|job| self.start_or_shield(job));
+        for job in last {
+            if !self.starts(job) {
+                self.shield_softly(job);
+            }
+        }
     }
 
-    /// Such a job lets its peers go first, as those whose first choice its nodes are have fewer.
-    fn would_spill(&mut self, index: usize) -> bool {
-        let (job, scarcer) =
-            (&self.snapshot.jobs[index], &self.snapshot.shape_of(index).terms.scarcer);
-        self.snapshot.order == Order::Score
-            && !scarcer.is_empty()
-            && matches!(self.plan.decisions[index], Decision::Wait(_))
-            && (self.board.place_now(job, job.runtime))
-                .is_some_and(|shares| shares.iter().any(|share| scarcer.contains(share.node.0)))
-    }
-
-    fn start_or_shield(&mut self, job: usize) {
-        if !self.starts(job) && self.snapshot.order == Order::Score {
+    fn shield_softly(&mut self, job: usize) {
+        if self.snapshot.order == Order::Score
+            && !matches!(self.plan.decisions[job], Decision::Start(_))
+        {
             self.shield(job, Firmness::Soft);
         }
     }
@@ -95,19 +106,20 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn try_start(&mut self, index: usize) -> bool {
+    fn try_start(&mut self, job: usize) -> bool {
+        self.placement(job).map(|shares| self.start(job, shares)).is_some()
+    }
+
+    /// Where a job could start now.
+    fn placement(&mut self, index: usize) -> Option<Vec<Share>> {
         if self.is_held_by_quota(index) {
-            return false;
+            return None;
         }
         let (job, now) = (&self.snapshot.jobs[index], self.snapshot.now);
+        let shares = self.board.place_now(job, job.runtime)?;
         let shares =
-            self.board.place_now(job, job.runtime).and_then(|it| self.beside_shields(index, it));
-        let Some(shares) = shares.filter(|it| self.is_within_quota(index, it, now)) else {
-            return false;
-        };
-        let preferred = self.avoiding(index, now).filter(|it| self.respects_shields(index, it));
-        self.start(index, preferred.unwrap_or(shares));
-        true
+            self.beside_shields(index, shares).filter(|it| self.is_within_quota(index, it, now))?;
+        self.avoiding(index, now).filter(|it| self.respects_shields(index, it)).or(Some(shares))
     }
 
     fn start(&mut self, job: usize, shares: Vec<Share>) {

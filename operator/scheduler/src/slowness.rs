@@ -99,6 +99,7 @@ struct Kept<Node> {
     start: Time,
     /// It stands against its nodes, so it is no measure for others: two nodes can be slow at once.
     is_strike: bool,
+    is_cut_short: bool,
 }
 
 enum Pace {
@@ -180,7 +181,8 @@ impl<User: Clone + Hash + Ord, Node: Clone + Ord> Slowness<User, Node> {
             true => longest * OF_LONGEST_IF_CUT_SHORT,
             false => (median * OF_MEDIAN).max(longest * OF_LONGEST),
         };
-        if seconds > threshold + f64::from(JITTER) {
+        // Nobody knows how long a peer would have run that its walltime ended.
+        if seconds > threshold + f64::from(JITTER) && !peers.iter().any(|peer| peer.is_cut_short) {
             Pace::Slow { slowdown: seconds / median, control }
         } else if seconds < median * OF_MEDIAN && !lap.is_cut_short {
             Pace::Usual
@@ -209,7 +211,13 @@ impl<User: Clone + Hash + Ord, Node: Clone + Ord> Slowness<User, Node> {
         let runs = self.runs.entry((lap.user.clone(), lap.kind)).or_default();
         let seconds = lap.end.since(lap.start);
         runs.truncate(KEPT_RUNS - 1);
-        runs.push_front(Kept { nodes: lap.nodes.clone(), seconds, start: lap.start, is_strike });
+        runs.push_front(Kept {
+            nodes: lap.nodes.clone(),
+            seconds,
+            start: lap.start,
+            is_strike,
+            is_cut_short: lap.is_cut_short,
+        });
     }
 }
 

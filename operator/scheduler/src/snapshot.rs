@@ -158,6 +158,15 @@ impl Snapshot {
     }
 }
 
+impl Node {
+    /// As it is once all work that ends has ended. What services and DaemonSets hold stays.
+    #[must_use]
+    pub fn in_the_end(&self) -> Self {
+        let staying = self.holds.iter().filter(|hold| hold.until == Time::NEVER);
+        Self { capacity: self.capacity.clone(), up: self.up, holds: staying.cloned().collect() }
+    }
+}
+
 impl Shape {
     /// Tasks that may spread over these nodes in any way.
     pub fn new(tasks: u32, demand: Demand, suitable: NodeSet) -> Self {

@@ -2,7 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::{Demand, Level, NodeId, NodeSet, QuotaId, Resources, ShapeId, Share, Topology};
+use crate::{
+    Demand, Level, NodeId, NodeSet, QuotaId, ResourceId, Resources, ShapeId, Share, Topology,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Terms {
@@ -13,6 +15,8 @@ pub struct Terms {
     pub home: Option<NodeSet>,
     /// The other nodes that are scarcer than those, or have a higher weight. It spills onto these.
     pub scarcer: NodeSet,
+    /// What puts its first choice ahead of the next.
+    pub decided_by: Option<Criterion>,
     /// If there are any, all its nodes are in one of these.
     pub pools: Vec<NodeSet>,
     /// All its nodes are in one domain of this level.
@@ -22,6 +26,12 @@ pub struct Terms {
     /// Once a job has waited this many seconds with this shape, it has that one. They differ only
     /// in `within`, and in the nodes that this rules out.
     pub relaxes: Option<(u32, ShapeId)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Criterion {
+    Weight,
+    Scarcity(ResourceId),
 }
 
 /// Nodes that a gang may use only while a quota has room.

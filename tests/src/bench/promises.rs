@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use berth_scheduler::{
-    Decision, Demand, History, Hold, Job, Node, Request, ResourceId, Resources, Shape, ShapeId,
-    Snapshot, Span, Time, forecast, plan,
+    Decision, Demand, History, Hold, Job, Level, Node, Request, ResourceId, Resources, Shape,
+    ShapeId, Snapshot, Span, Step, Time, Topology, forecast, plan,
 };
 
 use super::summary;
@@ -13,17 +13,38 @@ use super::summary;
 const RUNS: u64 = 9;
 const CORES: u32 = 64;
 
+/// Racks have 16 nodes, and blocks 128.
+#[derive(Clone, Copy, PartialEq)]
+enum Racks {
+    None,
+    Packed,
+    WithinBlock,
+}
+
 /// Nodes, and waiting jobs.
-const SIZES: [(usize, usize); 3] = [(100, 200), (1000, 2000), (5000, 5000)];
+const SIZES: [(usize, usize, Racks); 5] = [
+    (100, 200, Racks::None),
+    (1000, 2000, Racks::None),
+    (1000, 2000, Racks::Packed),
+    (1000, 2000, Racks::WithinBlock),
+    (5000, 5000, Racks::None),
+];
 
 pub fn time() -> Result<()> {
     println!(
         "\n| Milliseconds | Making the promises | A later pass | A forecast |\n|---|---|---|---|"
     );
-    for (nodes, jobs) in SIZES {
+    for (nodes, jobs, racks) in SIZES {
         let mut times = [const { Vec::new() }; 3];
         for seed in 0..RUNS {
             let mut snapshot = full_cluster(nodes, jobs, seed);
+            if racks != Racks::None {
+                let paths = (0..nodes).map(|node| vec![Step::In(node / 128), Step::In(node / 16)]);
+                snapshot.topology = Topology::new(&paths.collect::<Vec<_>>()).into();
+            }
+            for shape in &mut snapshot.shapes {
+                shape.terms.within = (racks == Racks::WithinBlock).then_some(Level(0));
+            }
             let first = timed(&mut times[0], || plan(&snapshot));
             for (job, decision) in snapshot.jobs.iter_mut().zip(&first.decisions) {
                 job.promise = decision.promise(None).cloned();
@@ -39,7 +60,12 @@ pub fn time() -> Result<()> {
             ensure!(starts == jobs, "a job has no estimate");
         }
         let [first, second, forecast] = times.map(|times| summary(times, 1));
-        println!("| {jobs} jobs on {nodes} nodes | {first} | {second} | {forecast} |");
+        let racks = match racks {
+            Racks::None => "",
+            Racks::Packed => ", in racks",
+            Racks::WithinBlock => ", each within a block",
+        };
+        println!("| {jobs} jobs on {nodes} nodes{racks} | {first} | {second} | {forecast} |");
     }
     Ok(())
 }

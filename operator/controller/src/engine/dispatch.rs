@@ -20,7 +20,9 @@ impl Engine {
         let phase = self.index.jobs.get(&key).and_then(|job| job.phase());
         let memory = self.memories.entry(key.clone()).or_default();
         let Self { index, scheduler, settings, .. } = self;
-        match (Situation { index, memory, scheduler, settings, now }).next(&key) {
+        match (Situation { index, memory, victims: scheduler.victims(index), settings, now })
+            .next(&key)
+        {
             Next::Idle(until) => {
                 self.failing.remove(&key);
                 if phase.is_none_or(Phase::is_final) {

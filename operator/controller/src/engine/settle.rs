@@ -125,7 +125,7 @@ impl Engine {
         let situation = Situation {
             index: &self.index,
             memory,
-            scheduler: &self.scheduler,
+            victims: self.scheduler.victims(&self.index),
             settings: &self.settings,
             now: Timestamp::now(),
         };

@@ -10,7 +10,6 @@ use crate::{
     gang::Member,
     model::{
         end::{End, Exit},
-        job::LiveJob,
         member::Membership,
     },
 };
@@ -79,7 +78,7 @@ impl Situation<'_> {
                 self.failure(attempt).map(|failure| self.node_down(attempt).unwrap_or(failure))
             })
             .or_else(|| spec.suspend.then(Ending::suspended))
-            .or_else(|| self.suspect_node(attempt));
+            .or_else(|| self.suspect_node(attempt.job));
         if let Some(ending) = ending {
             return Judgement::Over(ending);
         }
@@ -200,44 +199,14 @@ impl Situation<'_> {
         Some((if is_running { since + self.settings.node_timeout } else { since }, ending))
     }
 
-    /// Whether the job would run again if a slow node ended this attempt.
-    fn may_flee(self, job: LiveJob) -> bool {
-        job.spec.flees_slow_nodes() && job.status.disruptions < self.settings.max_disruptions
-    }
-
-    fn suspect_node(self, attempt: &Attempt) -> Option<Ending> {
-        let job = Some(attempt.job).filter(|&job| self.may_flee(job))?;
-        let node = self.scheduler.suspect_under(job)?;
-        let message = format!("Node {node} is suspected of being slow.");
-        Some(Ending::new(Reason::SlowNode, message).blaming(node))
-    }
-
-    /// The end of a job whose walltime is used up at some time.
-    fn overtime(self, job: LiveJob, at: Timestamp) -> Ending {
-        if self.now < at || !self.scheduler.is_outrun(job) {
-            let message = "The job reached its walltime. Submit it again with a longer one.";
-            return Ending::new(Reason::Walltime, message);
-        }
-        let fact =
-            "The job reached its walltime, though like jobs finish well within it on other nodes.";
-        match &job.status.allocation[..] {
-            _ if !self.may_flee(job) => Ending::new(
-                Reason::Walltime,
-                format!("{fact} spec.requeueOn.slowNode would run it again."),
-            ),
-            [only] => Ending::new(Reason::SlowNode, fact).blaming(&only.node),
-            _ => Ending::new(Reason::SlowNode, fact),
-        }
-    }
-
     fn walltime(self, attempt: &Attempt) -> Option<(Timestamp, Ending)> {
         let deadline = attempt.job.deadline()?;
         let expired = attempt.present().any(|(.., it)| it.end == Some(End::Expired));
-        let at = if expired { self.now } else { deadline };
+
         let ending = if attempt.job.status.phase == Phase::Running
             || attempt.present().any(|(.., it)| it.started)
         {
-            self.overtime(attempt.job, at)
+            self.overtime(attempt.job)
         } else {
             let obstacle = attempt.obstacle().map(|(.., message)| message);
             Ending::new(
@@ -245,7 +214,7 @@ impl Situation<'_> {
                 obstacle.unwrap_or("Its walltime passed before any pod started.".into()),
             )
         };
-        Some((at, ending))
+        Some((if expired { self.now } else { deadline }, ending))
     }
 
     fn start_timeout(self, attempt: &Attempt) -> Option<(Timestamp, Ending)> {

@@ -1,12 +1,18 @@
 //! What an attempt says about the speed of its nodes.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+    time::Duration,
+};
 
 use berth_crds::{HpcJobSpec, HpcJobStatus, Reason};
 use berth_scheduler::Time;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{job::Job, resource::named_amounts};
+
+/// A status drops the fraction of a second.
+const ROUNDING: Duration = Duration::from_secs(1);
 
 /// Users are namespaces, and nodes are names.
 pub type Lap = berth_scheduler::Lap<String, String>;
@@ -21,20 +27,26 @@ pub fn closed(before: Option<&Job>, job: &Job, now: Timestamp) -> Option<Lap> {
     }
     let namespace = &job.key.namespace;
     match status.reason? {
-        Reason::Completed => lap(namespace, spec, status, status.run_time?.seconds(), false),
-        Reason::Walltime => cut_short(namespace, spec, status),
+        Reason::Completed => lap(namespace, spec, status, status.run_time?.seconds(), now),
+        Reason::Walltime => cut_short(namespace, spec, status, status.finished_at.as_ref()?.0),
         // A job that is back in its queue no longer lists its nodes.
-        Reason::SlowNode => {
-            let expired = before.filter(|it| it.deadline.as_ref().is_some_and(|at| at.0 <= now));
-            cut_short(namespace, spec, expired?)
-        }
+        Reason::SlowNode => cut_short(namespace, spec, before?, now),
         _ => None,
     }
 }
 
-/// An attempt as it is once its walltime has ended it.
-pub fn cut_short(namespace: &str, spec: &HpcJobSpec, status: &HpcJobStatus) -> Option<Lap> {
-    lap(namespace, spec, status, status.walltime?.seconds(), true)
+/// An attempt that has had its whole walltime. Its owner can have a kubelet end it sooner.
+pub fn cut_short(
+    namespace: &str,
+    spec: &HpcJobSpec,
+    status: &HpcJobStatus,
+    now: Timestamp,
+) -> Option<Lap> {
+    status.deadline.as_ref().filter(|deadline| deadline.0 <= now + ROUNDING)?;
+    Some(Lap {
+        is_cut_short: true,
+        ..lap(namespace, spec, status, status.walltime?.seconds(), now)?
+    })
 }
 
 fn lap(
@@ -42,9 +54,11 @@ fn lap(
     spec: &HpcJobSpec,
     status: &HpcJobStatus,
     seconds: u32,
-    is_cut_short: bool,
+    now: Timestamp,
 ) -> Option<Lap> {
-    let start = Time(status.started_at.as_ref()?.0.as_second());
+    // A node's clock must not put a run in the future.
+    let start =
+        Time(status.started_at.as_ref()?.0.as_second().min(now.as_second() - i64::from(seconds)));
     let amounts: Vec<_> = named_amounts(Some(&spec.resources)).collect();
     let work = (&spec.image, &spec.command, &spec.script, spec.tasks, spec.tasks_per_node, amounts);
     Some(Lap {
@@ -53,7 +67,7 @@ fn lap(
         nodes: status.allocation.iter().map(|share| share.node.clone()).collect(),
         start,
         end: start.plus(seconds),
-        is_cut_short,
+        is_cut_short: false,
     })
 }
 

@@ -6,7 +6,7 @@ use berth_crds::{
     QueueSpec, Reason, Walltime,
     hpc_job::{NodeShare, Placed},
 };
-use berth_scheduler::{self as planner, Priority, Shape, ShapeId, Span, Terms, Wishes};
+use berth_scheduler::{self as planner, Calendar, Priority, Shape, ShapeId, Span, Terms, Wishes};
 use indexmap::IndexSet;
 use k8s_openapi::jiff::Timestamp;
 
@@ -48,17 +48,22 @@ pub fn queue(
     inputs: Inputs,
 ) -> (Vec<Shape>, Vec<planner::Job>) {
     let mut shapes = IndexSet::new();
-    let mut known = HashMap::new();
+    let (mut known, mut tailored) = (HashMap::new(), HashMap::new());
+    let (hardware, reservations) = (&table.fleet.hardware, reserved.for_planner());
+    let calendar = Calendar::new(&reservations);
+    let in_the_end: Vec<_> = room.nodes.iter().map(planner::Node::in_the_end).collect();
     let jobs = candidates.iter().map(|candidate| {
         let LiveJob { spec, status, .. } = candidate.job;
         let &mut (shape, guess) = known.entry(candidate.admission).or_insert_with(|| {
             let shape = candidate.shape(table, room, reserved, inputs);
-            let wishes = candidate.wishes(table, &shape, experience, inputs);
-            let intern = |shape| ShapeId(shapes.insert_full(shape).0);
-            (
-                table.fleet.hardware.tailor(shape, &wishes, &room.nodes, intern),
-                experience.guess(candidate.job, candidate.walltime, inputs.now),
-            )
+            let closed = calendar.closed(shape.reservation, time(inputs.now), candidate.runtime());
+            let wishes = Wishes { closed, ..candidate.wishes(table, &shape, experience, inputs) };
+            let shape = tailored.entry((shape, wishes)).or_insert_with_key(|(shape, wishes)| {
+                hardware.tailor(shape.clone(), wishes, &in_the_end, |it| {
+                    ShapeId(shapes.insert_full(it).0)
+                })
+            });
+            (*shape, experience.guess(candidate.job, candidate.walltime, inputs.now))
         });
         planner::Job {
             shape,
@@ -105,9 +110,11 @@ impl Candidate<'_> {
         inputs: Inputs,
     ) -> Wishes {
         let LiveJob { job, spec, .. } = self.job;
+        let has_limits = !table.fleet.hardware.spill_limits.is_empty();
         let of_queue = inputs.index.classes_of_queue(&spec.queue);
         Wishes {
-            walltime: self.walltime.map(|it| Span::of(it.seconds())),
+            // Left out where nothing reads it, so that more jobs have the same wishes.
+            walltime: self.walltime.filter(|_| has_limits).map(|it| Span::of(it.seconds())),
             suspects: experience.slow.suspects.of(&job.key.namespace),
             ..table.fleet.wishes(spec.placement(), spec.is_mpi(), of_queue, &shape.suitable)
         }

@@ -57,10 +57,11 @@ impl Words<'_> {
             }
             Wait::TooConfined => {
                 let problem = format!("even when empty, its {suitable} cannot hold it {}", self.terms(shape, candidate));
-                match shape.terms.relaxes {
-                    Some(_) => (Reason::Resources, true, format!("Waiting for its terms to relax: {problem}.")),
-                    None => (Reason::Unschedulable, false, never(problem)),
-                }
+                (Reason::Unschedulable, false, never(problem))
+            }
+            Wait::Relaxing => {
+                let message = format!("Waiting for its topology to relax, as its nodes cannot hold it {}.", self.terms(shape, candidate));
+                (Reason::Resources, true, message)
             }
             Wait::Scattered => {
                 let message = format!("There is room for it, but not {}.", self.terms(shape, candidate));
@@ -93,8 +94,9 @@ impl Words<'_> {
             ),
         };
         let topology = candidate.job.spec.placement().topology.as_ref();
-        let relaxation =
-            topology.and_then(|it| it.relax_after).filter(|_| shape.terms.relaxes.is_some());
+        let relaxation = topology
+            .and_then(|it| it.relax_after)
+            .filter(|_| can_run && shape.terms.relaxes.is_some());
         message.extend(
             relaxation
                 .map(|it| format!(" Its topology widens by a level for each {it} that it waits.")),

@@ -100,18 +100,20 @@ impl Fleet {
     /// The nodes with which a node's speed is compared, and their settings. `None` if it is not.
     pub fn peers(&self, node: NodeId) -> Option<(Peers, SlowNodes)> {
         let class = self.own_class[node.0].map(|class| &self.classes[class]);
-        let (nodes, settings) = match class {
-            Some(class) => (&class.nodes, class.spec.slow_nodes.unwrap_or_default()),
-            None => (&self.unclassed, SlowNodes::default()),
+        let nodes = class.map_or(&self.unclassed, |class| &class.nodes);
+        // Of its classes' settings, the most lenient.
+        let all = || self.classes_of(node).filter_map(|class| class.spec.slow_nodes);
+        let settings = SlowNodes {
+            detect: all().filter_map(|it| it.detect).min(),
+            max_share: all().filter_map(|it| it.max_share).min_by_key(|share| share.0),
+            probation_after: all().filter_map(|it| it.probation_after).min(),
         };
         let peers = Peers {
             class: digest(class.map(|class| &class.name)),
             nodes: nodes.count_ones(..),
             percent: settings.max_share().0,
         };
-        let is_off =
-            |class: &Class| class.spec.slow_nodes.is_some_and(|it| it.detect == Some(false));
-        (!self.classes_of(node).any(is_off)).then_some((peers, settings))
+        (settings.detect != Some(false)).then_some((peers, settings))
     }
 
     /// What a placement asks of its suitable nodes. `of_queue` names its queue's classes.

@@ -1,7 +1,7 @@
 //! Why a job got its nodes.
 
 use berth_crds::hpc_job::{Domains, Placed};
-use berth_scheduler::{Level, NodeId, Shape, Share, Step};
+use berth_scheduler::{Criterion, Level, NodeId, Shape, Share, Step};
 use itertools::Itertools;
 
 use super::{Candidate, count, explain::Words};
@@ -59,24 +59,25 @@ impl Words<'_> {
             names if names.is_empty() => "these nodes".into(),
             names => format!("these nodes of NodeClass {names}"),
         };
-        let weighted = || {
-            let suitable = fleet.classes.iter().filter(|it| !it.nodes.is_disjoint(&shape.suitable));
-            suitable.map(|class| class.spec.weight.unwrap_or(0))
-        };
-        if shares.iter().any(|share| !shape.home().contains(share.node.0)) {
-            format!("Its first choice had no room, so it spilled onto {these}.")
-        } else if shape.terms.tiers.is_empty() {
-            format!("All its suitable nodes are as scarce as {these}.")
-        } else if !weighted().all_equal() {
-            format!("Of all that could hold it, {these} have the lowest weight.")
-        } else {
-            let task = shape.demand.of(shares[0].tasks);
-            let [memory, cores] =
-                [resource::memory(), resource::cpu()].map(|id| task.get(id) as f64);
-            let a_core = memory / cores.max(1.0) * 1000.0 / f64::from(1 << 30);
-            format!(
-                "For its {a_core:.1} GiB of memory a core, {these} are the least scarce that suit."
-            )
+        match shape.terms.decided_by {
+            _ if shares.iter().any(|share| !shape.home().contains(share.node.0)) => {
+                format!("Its first choice had no room, so it spilled onto {these}.")
+            }
+            Some(Criterion::Weight) => {
+                format!("Of all that could hold it, {these} have the lowest weight.")
+            }
+            Some(Criterion::Scarcity(id)) if id == resource::memory() => {
+                let taken = shape.demand.of(shares[0].tasks);
+                let [memory, cores] = [id, resource::cpu()].map(|id| taken.get(id) as f64);
+                let a_core = memory / cores.max(1.0) * 1000.0 / f64::from(1 << 30);
+                format!(
+                    "For its {a_core:.1} GiB of memory a core, {these} are the least scarce that suit."
+                )
+            }
+            Some(Criterion::Scarcity(id)) => {
+                format!("By {}, {these} are the least scarce that suit.", resource::name(id))
+            }
+            None => format!("Nothing less scarce than {these} could hold it."),
         }
     }
 

@@ -142,7 +142,10 @@ impl SlowWatch {
         } else if self.suspects.by_user.values().any(|nodes| nodes.contains(id.0)) {
             (SuspectState::AvoidedByWitnesses, "New jobs of the same users avoid it.")
         } else if until <= now {
-            (SuspectState::Probation, "It is on probation: one run at the usual speed clears it.")
+            (
+                SuspectState::Probation,
+                "It is on probation: a run at the usual speed clears each user's evidence.",
+            )
         } else {
             return None;
         };

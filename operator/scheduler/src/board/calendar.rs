@@ -5,7 +5,7 @@
 use std::{iter::zip, ops::Range};
 
 use super::agree;
-use crate::{NodeId, NodeSet, Reservation, ReservationId, Snapshot, Span, Time};
+use crate::{NodeId, NodeSet, Reservation, ReservationId, Span, Time};
 
 pub struct Calendar<'a> {
     reservations: &'a [Reservation],
@@ -15,9 +15,9 @@ pub struct Calendar<'a> {
 }
 
 impl<'a> Calendar<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(reservations: &'a [Reservation]) -> Self {
         let mut reserved = NodeSet::new();
-        snapshot.reservations.iter().for_each(|it| reserved.union_with(&it.nodes));
+        reservations.iter().for_each(|it| reserved.union_with(&it.nodes));
         let longest_gap = |Reservation { windows, known_until, .. }: &Reservation| {
             let next_starts =
                 windows.iter().skip(1).map(|window| window.start).chain([*known_until]);
@@ -25,8 +25,16 @@ impl<'a> Calendar<'a> {
                 zip(windows, next_starts).map(|(it, next)| next.since(it.end)).max().unwrap_or(0),
             )
         };
-        let longest_gaps = snapshot.reservations.iter().map(longest_gap).collect();
-        Self { reservations: &snapshot.reservations, reserved, longest_gaps }
+        let longest_gaps = reservations.iter().map(longest_gap).collect();
+        Self { reservations, reserved, longest_gaps }
+    }
+
+    /// The reserved nodes that will never be open to a job for long enough.
+    pub fn closed(&self, own: Option<ReservationId>, from: Time, span: Span) -> NodeSet {
+        self.reserved
+            .ones()
+            .filter(|&it| self.opening(NodeId(it), own, from, span).is_none())
+            .collect()
     }
 
     /// The first time, `from` or later, from which a job with reservation `own` may use a node.

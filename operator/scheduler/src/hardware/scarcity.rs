@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 
-use crate::{NodeSet, ResourceId, Resources, Shape};
+use crate::{Criterion, NodeSet, ResourceId, Resources, Shape};
 
 /// Nodes within this factor of each other are equally rich: 256 GiB on 28 cores, and 384 on 40.
 const ALIKE: f64 = 1.15;
@@ -82,6 +82,16 @@ impl Scarcity {
 
     pub fn cores(&self) -> ResourceId {
         self.cores
+    }
+
+    /// What tells two tiers apart.
+    pub(super) fn criterion(&self, a: &Tier, b: &Tier) -> Option<Criterion> {
+        let first = a.rank.iter().zip(&b.rank).position(|(a, b)| a != b)?;
+        Some(
+            first
+                .checked_sub(1)
+                .map_or(Criterion::Weight, |at| Criterion::Scarcity(self.scarce[at])),
+        )
     }
 
     /// Best first.

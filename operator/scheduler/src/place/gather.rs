@@ -4,9 +4,7 @@
 //! knapsack over the tree. Each domain lists its cheapest way to hold each number of tasks, from
 //! the lists of the domains within it.
 
-use std::cmp::Reverse;
-
-use smallvec::{SmallVec, smallvec};
+use std::{cmp::Reverse, collections::HashMap, rc::Rc};
 
 use super::{Gang, Offer, Offers, gang::room};
 use crate::{Level, Share, Topology};
@@ -45,13 +43,26 @@ struct Way<'a> {
     worth: u32,
     /// The room in its narrowest domains, and in the wider ones. Less keeps more of them whole.
     room: (u64, u64),
-    narrowest: SmallVec<[&'a [Offer]; 2]>,
+    domains: Option<Rc<Domains<'a>>>,
+}
+
+/// Narrowest domains, shared between the ways that grew from one another.
+enum Domains<'a> {
+    One(&'a [Offer]),
+    Both(Rc<Self>, Rc<Self>),
 }
 
 impl Search<'_> {
     fn best(&self, offers: &[Offer]) -> Option<Vec<Share>> {
-        let way = self.ways(offers, 0, self.gang.tasks).pop()?;
-        self.gang.pack(&way.narrowest.concat())
+        let mut to_visit = vec![self.ways(offers, 0, self.gang.tasks).pop()?.domains?];
+        let mut chosen = Offers::new();
+        while let Some(domains) = to_visit.pop() {
+            match &*domains {
+                Domains::One(offers) => chosen.extend_from_slice(offers),
+                Domains::Both(first, second) => to_visit.extend([second.clone(), first.clone()]),
+            }
+        }
+        self.gang.pack(&chosen)
     }
 
     /// The ways to hold at least `least` tasks in one domain, whose parts are of level `depth`.
@@ -74,22 +85,36 @@ impl Search<'_> {
         let each = others.fold(least, u32::saturating_sub).max(1);
         let digit = 1 << (128 / (topology.depth() + 1) * (topology.depth() - depth));
 
+        parts.retain(|&(worth, _)| worth >= each);
+        if depth + 1 == topology.depth() && parts.len() > most {
+            // Nor does it take more than that of parts that are the same.
+            let mut seen = HashMap::<_, usize>::new();
+            parts.retain(|(_, part)| {
+                let same = seen.entry((gang.worths(part), room(part))).or_default();
+                *same += 1;
+                *same <= most
+            });
+        }
+
+        let mut to_come: u64 = parts.iter().map(|&(worth, _)| u64::from(worth)).sum();
         let mut ways = vec![Way::default()];
-        for &(_, part) in parts.iter().take_while(|&&(worth, _)| worth >= each) {
+        for &(worth, part) in &parts {
             let (mut of_part, room) = (self.ways(part, depth + 1, each), room(part));
             for way in &mut of_part {
                 way.cost += digit;
                 *if depth + 1 == topology.depth() { &mut way.room.0 } else { &mut way.room.1 } +=
                     room;
             }
+            to_come -= u64::from(worth);
             ways = self.combine(&ways, &of_part);
+            ways.retain(|way| u64::from(way.worth) + to_come >= least.into());
         }
         ways.retain(|way| way.worth >= least);
         ways
     }
 
     fn ways_on_nodes<'a>(&self, offers: &'a [Offer], least: u32) -> Vec<Way<'a>> {
-        let (mut ways, mut worth) = (Vec::new(), 0);
+        let (mut ways, mut worth, domains) = (Vec::new(), 0, Rc::new(Domains::One(offers)));
         for (nodes, more) in (1..).zip(self.gang.worths(offers)) {
             let before = worth;
             worth = self.gang.join(worth, more);
@@ -97,7 +122,7 @@ impl Search<'_> {
                 let is_counted = self.counts_nodes || worth == self.gang.tasks;
                 let cost = if is_counted { nodes } else { 0 };
                 ways.pop_if(|way: &mut Way| way.cost == cost);
-                ways.push(Way { cost, worth, room: (0, 0), narrowest: smallvec![offers] });
+                ways.push(Way { cost, worth, room: (0, 0), domains: Some(domains.clone()) });
             }
         }
         ways
@@ -118,8 +143,11 @@ impl Search<'_> {
         let mut ways: Vec<Way> = Vec::new();
         for ((cost, Reverse(worth), room), a, b) in rated {
             if ways.last().is_none_or(|cheaper| cheaper.worth < worth) {
-                let narrowest = a.narrowest.iter().chain(&b.narrowest).copied().collect();
-                ways.push(Way { cost, worth, room, narrowest });
+                let domains = match (a.domains.clone(), b.domains.clone()) {
+                    (Some(a), Some(b)) => Some(Rc::new(Domains::Both(a, b))),
+                    (a, b) => a.or(b),
+                };
+                ways.push(Way { cost, worth, room, domains });
             }
         }
         ways

@@ -44,15 +44,18 @@ impl Classes {
 impl Scenario {
     /// Call this last. `wishes` is given each job's number.
     pub fn tailored(mut self, classes: &Classes, wishes: impl Fn(usize) -> Wishes) -> Self {
-        let Snapshot { nodes, quotas, shapes, jobs, topology, .. } = &mut self.0;
+        let Snapshot { nodes, quotas, shapes, jobs, topology, reservations, now, .. } = &mut self.0;
         let (hardware, plain) = (classes.hardware(nodes), std::mem::take(shapes));
+        let lasting: Vec<_> = nodes.iter().map(Node::in_the_end).collect();
+        let calendar = Calendar::new(reservations);
         let spills = hardware.spill_limits.len();
         quotas.splice(..0, hardware.spill_quotas(nodes));
         for (number, job) in jobs.iter_mut().enumerate() {
             let mut shape = plain[job.shape.0].clone();
             shape.quotas.iter_mut().for_each(|quota| quota.0 += spills);
-            let wishes = Wishes { walltime: Some(job.runtime), ..wishes(number) };
-            job.shape = hardware.tailor(shape, &wishes, nodes, |shape| {
+            let closed = calendar.closed(shape.reservation, *now, job.runtime);
+            let wishes = Wishes { walltime: Some(job.runtime), closed, ..wishes(number) };
+            job.shape = hardware.tailor(shape, &wishes, &lasting, |shape| {
                 shapes.push(shape);
                 ShapeId(shapes.len() - 1)
             });

@@ -105,6 +105,13 @@ fn only_short_jobs_spill_but_one_too_wide_for_the_poorer_nodes_is_no_spill() {
 }
 
 #[test]
+fn a_job_that_maintenance_keeps_off_the_poorer_nodes_for_good_is_no_spill() {
+    let mut scenario = mixed().reserve(&[2], [(50, 60), (110, 120)]).job(1).lasting(100);
+    scenario.0.reservations[0].known_until = Time(170);
+    assert_eq!(scenario.on(&spill(0, Span::of(60))).outcomes(), [start([(1, 1)])]);
+}
+
+#[test]
 fn a_suspect_is_left_idle_unless_the_job_could_never_run_without_it() {
     let wary = |scenario: Scenario| {
         let suspects = Wishes { suspects: [0].into_iter().collect(), ..Wishes::default() };

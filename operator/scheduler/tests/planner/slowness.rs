@@ -80,6 +80,21 @@ fn dying_at_the_walltime_counts_only_while_peers_finish_well_within_it() {
 }
 
 #[test]
+fn peers_that_died_at_a_shorter_walltime_are_no_measure() {
+    let lap = |node, seconds| Lap {
+        user: (),
+        kind: 0,
+        nodes: vec![node].into(),
+        start: Time(0),
+        end: Time(seconds),
+        is_cut_short: true,
+    };
+    let mut slowness = Slowness::default();
+    (0..5).for_each(|node| drop(slowness.learn(&lap(node, 60), REST)));
+    assert!(!slowness.is_slow(&lap(5, 600)));
+}
+
+#[test]
 fn slow_runs_side_by_side_are_one_piece_of_evidence() {
     let crowded = ONE_SLOW.repeat(8);
     let mut sweep = Sweep::default();

@@ -67,6 +67,18 @@ fn within_widens_a_level_at_a_time() {
 }
 
 #[test]
+fn a_job_that_relaxing_will_not_help_is_told_so_at_once() {
+    let why = |max_nodes| {
+        let wishes = Wishes { max_nodes, ..within_rack(Some(100)) };
+        with_busy([]).job(9).wishing(&tree(), wishes).outcomes()
+    };
+    assert_eq!(
+        (why(None), why(Some(2))),
+        (vec![Err(Wait::Relaxing)], vec![Err(Wait::TooConfined)])
+    );
+}
+
+#[test]
 fn a_promise_counts_on_the_terms_that_the_job_will_have_by_then() {
     let busy = with_busy([(0, 900), (2, 900), (4, 900), (6, 900)]).job(8).lasting(10).due();
     let mut scenario = busy.wishing(&tree(), within_rack(Some(100)));
