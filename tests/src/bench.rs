@@ -62,7 +62,11 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
     ];
     for (benchmark, replay) in replays {
         if only == Some(benchmark) || (only.is_none() && logs.is_some()) {
-            replay(logs.context("give the folder of the workload logs with --logs")?)?;
+            let logs = logs.context("give the folder of the workload logs with --logs")?.to_owned();
+            // On a thread that nothing waits for, so that Ctrl-C ends it.
+            let (sender, done) = futures::channel::oneshot::channel();
+            std::thread::spawn(move || sender.send(replay(&logs)));
+            done.await??;
         }
     }
     let on_clusters =

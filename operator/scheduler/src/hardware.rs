@@ -71,7 +71,8 @@ impl Hardware {
         })
     }
 
-    /// Gives a shape its terms, and has `intern` number it. `nodes` are [as in the end](Node::in_the_end).
+    /// Gives a shape its terms, and has `intern` number it. `nodes` are
+    /// [as in the end](Node::in_the_end).
     pub fn tailor(
         &self,
         mut shape: Shape,
@@ -121,8 +122,8 @@ impl Hardware {
         staged
     }
 
-    /// Takes suspects and nodes from a shape, as far as that leaves it room on the empty cluster.
-    /// Returns that room.
+    /// Keeps a shape off suspects and makes it compact, as far as that leaves it room on the empty
+    /// cluster. Returns that room.
     fn narrow(&self, shape: &mut Shape, wishes: &Wishes, mut ideal: Vec<Offer>) -> Vec<Offer> {
         if !wishes.suspects.is_clear() {
             let sound = among(&ideal, |node| !wishes.suspects.contains(node));
@@ -187,17 +188,12 @@ fn among(offers: &[Offer], is_wanted: impl Fn(usize) -> bool) -> Vec<Offer> {
 fn ideal_room(shape: &Shape, wishes: &Wishes, nodes: &[Node]) -> Vec<Offer> {
     let offer = |id: usize| {
         let Node { capacity, holds, .. } = &nodes[id];
-
         let free = |resource| {
             let held = holds.iter().map(|hold| hold.resources.get(resource));
             held.fold(capacity.get(resource), u64::saturating_sub)
         };
         Offer { node: NodeId(id), room: shape.demand.tasks_in(free) }
     };
-    shape
-        .suitable
-        .ones()
-        .filter(|&id| nodes[id].up && !wishes.closed.contains(id))
-        .map(offer)
-        .collect()
+    let is_open = |&id: &usize| nodes[id].up && !wishes.closed.contains(id);
+    shape.suitable.ones().filter(is_open).map(offer).collect()
 }

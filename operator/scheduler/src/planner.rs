@@ -58,43 +58,46 @@ impl<'a> Pass<'a> {
             }
         }
         let shielded: Vec<_> = self.plan.shields.iter().map(|shield| shield.job).collect();
-        // A job that would spill goes last, as those whose first choice its nodes are have fewer.
-        let (mut last, mut spilling) = (Vec::new(), HashSet::new());
-        for &job in peers.iter().filter(|job| !shielded.contains(job)) {
-            let (kind, scarcer) =
-                ((jobs[job].shape, jobs[job].runtime), &self.snapshot.shape_of(job).terms.scarcer);
-            let may_spill = *order == Order::Score && !scarcer.is_empty();
-            if may_spill && spilling.contains(&kind) {
-                last.push(job);
-                continue;
-            }
-            match matches!(self.plan.decisions[job], Decision::Wait(_))
-                .then(|| self.placement(job))
-                .flatten()
-            {
-                Some(shares)
-                    if may_spill && shares.iter().any(|it| scarcer.contains(it.node.0)) =>
-                {
-                    spilling.insert(kind);
-                    last.push(job);
-                }
-                Some(shares) => self.start(job, shares),
-                None => self.shield_softly(job),
-            }
-        }
-        for job in last {
+        let spilling =
+            self.serve_at_home(peers.iter().copied().filter(|job| !shielded.contains(job)));
+        for job in spilling {
             if !self.starts(job) {
-                self.shield_softly(job);
+                self.shield(job, Firmness::Soft);
             }
         }
     }
 
-    fn shield_softly(&mut self, job: usize) {
-        if self.snapshot.order == Order::Score
-            && !matches!(self.plan.decisions[job], Decision::Start(_))
-        {
-            self.shield(job, Firmness::Soft);
+    /// Takes jobs in turn, but returns those that would spill. They go last, as the jobs whose first
+    /// choice those nodes are have fewer others.
+    fn serve_at_home(&mut self, peers: impl Iterator<Item = usize>) -> Vec<usize> {
+        let Snapshot { order, jobs, .. } = self.snapshot;
+        let (mut spilling, mut known_to_spill) = (Vec::new(), HashSet::new());
+        for job in peers {
+            let (kind, scarcer) =
+                ((jobs[job].shape, jobs[job].runtime), &self.snapshot.shape_of(job).terms.scarcer);
+            let may_spill = *order == Order::Score && !scarcer.is_empty();
+            let shares = match self.plan.decisions[job] {
+                Decision::Start(_) => continue,
+                Decision::Keep | Decision::Promise(_) => None,
+                Decision::Wait(_) if may_spill && known_to_spill.contains(&kind) => {
+                    spilling.push(job);
+                    continue;
+                }
+                Decision::Wait(_) => self.placement(job),
+            };
+            match shares {
+                Some(shares)
+                    if may_spill && shares.iter().any(|it| scarcer.contains(it.node.0)) =>
+                {
+                    known_to_spill.insert(kind);
+                    spilling.push(job);
+                }
+                Some(shares) => self.start(job, shares),
+                None if *order == Order::Score => self.shield(job, Firmness::Soft),
+                None => {}
+            }
         }
+        spilling
     }
 
     /// Starts a job if it fits around all that is kept. A promised job has had its try.
