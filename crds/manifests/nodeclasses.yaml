@@ -300,7 +300,7 @@ spec:
                       - Probation
                       type: string
                     until:
-                      description: When it goes on probation.
+                      description: When this state ends, unless there is new evidence.
                       format: date-time
                       type: string
                     users:

@@ -75,7 +75,7 @@ pub struct Suspect {
     /// How many of their runs in a row.
     pub slow_runs: u32,
 
-    /// When it goes on probation.
+    /// When this state ends, unless there is new evidence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
 

@@ -82,7 +82,8 @@ impl Hardware {
     ) -> ShapeId {
         let tiers = self.scarcity.tiers(&shape, wishes.is_exclusive);
         let preferred = tiers.iter().rev().skip(1).rev().map(|tier| tier.nodes.clone());
-        shape.terms = Terms { tiers: preferred.collect(), ..wishes.hard_terms() };
+        let stranding = self.scarcity.stranding(&tiers);
+        shape.terms = Terms { tiers: preferred.collect(), stranding, ..wishes.hard_terms() };
         if wishes.is_compact || !wishes.suspects.is_clear() || !shape.terms.tiers.is_empty() {
             let first_possible = wishes.stages().find_map(|stage| {
                 let staged = self.staged(&shape, wishes, stage);
@@ -91,7 +92,7 @@ impl Hardware {
             });
             if let Some((within, ideal)) = first_possible {
                 shape.terms.within = within;
-                let ideal = self.narrow(&mut shape, wishes, ideal);
+                let ideal = self.narrow(&mut shape, wishes, ideal, nodes);
                 self.find_home(&mut shape, &tiers, &ideal);
                 self.limit_spills(&mut shape, wishes, nodes);
             }
@@ -108,7 +109,8 @@ impl Hardware {
     pub fn could_run(&self, shape: &Shape, wishes: &Wishes, nodes: &[Node]) -> bool {
         let shape = Shape { terms: wishes.hard_terms(), ..shape.clone() };
         let widest = self.staged(&shape, wishes, wishes.stages().end - 1);
-        holds(&self.topology, &widest, &ideal_room(&widest, wishes, nodes))
+        let up = among(&ideal_room(&widest, wishes, nodes), |node| nodes[node].up);
+        holds(&self.topology, &widest, &up)
     }
 
     /// A shape after its `within` has relaxed some times.
@@ -124,10 +126,17 @@ impl Hardware {
 
     /// Keeps a shape off suspects and makes it compact, as far as that leaves it room on the empty
     /// cluster. Returns that room.
-    fn narrow(&self, shape: &mut Shape, wishes: &Wishes, mut ideal: Vec<Offer>) -> Vec<Offer> {
+    fn narrow(
+        &self,
+        shape: &mut Shape,
+        wishes: &Wishes,
+        mut ideal: Vec<Offer>,
+        nodes: &[Node],
+    ) -> Vec<Offer> {
+        let up = |offers: &[Offer]| among(offers, |node| nodes[node].up);
         if !wishes.suspects.is_clear() {
             let sound = among(&ideal, |node| !wishes.suspects.contains(node));
-            if holds(&self.topology, shape, &sound) {
+            if holds(&self.topology, shape, &up(&sound)) {
                 shape.suitable.difference_with(&wishes.suspects);
                 ideal = sound;
             } else {
@@ -137,14 +146,16 @@ impl Hardware {
             }
         }
         if wishes.is_compact {
-            let gang = Gang::of(shape);
-            let cells = shape.terms.cells(&self.topology, &ideal, |offer| offer.node);
+            let (gang, up) = (Gang::of(shape), up(&ideal));
+            let cells = shape.terms.cells(&self.topology, &up, |offer| offer.node);
             let fewest = cells.filter_map(|cell| gang.needs(gang.worths(&cell))).min();
-            shape.terms.max_nodes = fewest.map(|nodes| nodes as u32);
+            shape.terms.max_nodes =
+                fewest.map(|nodes| nodes as u32).into_iter().chain(wishes.max_nodes).min();
         }
         ideal
     }
 
+    /// Nodes that are down count, or a reboot would open the scarce ones to week-long spills.
     fn find_home(&self, shape: &mut Shape, tiers: &[Tier], ideal: &[Offer]) {
         let mut home = NodeSet::new();
         for (at, tier) in tiers.iter().enumerate().take(tiers.len().saturating_sub(1)) {
@@ -152,7 +163,7 @@ impl Hardware {
             if holds(&self.topology, shape, &among(ideal, |node| home.contains(node))) {
                 let scarcer = tiers[at + 1..].iter().filter(|worse| worse.is_scarcer_than(tier));
                 scarcer.for_each(|worse| shape.terms.scarcer |= &worse.nodes);
-                shape.terms.decided_by = self.scarcity.criterion(tier, &tiers[at + 1]);
+
                 shape.terms.home = Some(&home & &shape.suitable);
                 return;
             }
@@ -184,7 +195,7 @@ fn among(offers: &[Offer], is_wanted: impl Fn(usize) -> bool) -> Vec<Offer> {
     offers.iter().copied().filter(|offer| is_wanted(offer.node.0)).collect()
 }
 
-/// The room that waiting can bring.
+/// The room that waiting can bring, on nodes that are down too.
 fn ideal_room(shape: &Shape, wishes: &Wishes, nodes: &[Node]) -> Vec<Offer> {
     let offer = |id: usize| {
         let Node { capacity, holds, .. } = &nodes[id];
@@ -194,6 +205,6 @@ fn ideal_room(shape: &Shape, wishes: &Wishes, nodes: &[Node]) -> Vec<Offer> {
         };
         Offer { node: NodeId(id), room: shape.demand.tasks_in(free) }
     };
-    let is_open = |&id: &usize| nodes[id].up && !wishes.closed.contains(id);
-    shape.suitable.ones().filter(is_open).map(offer).collect()
+
+    shape.suitable.ones().filter(|&id| !wishes.closed.contains(id)).map(offer).collect()
 }

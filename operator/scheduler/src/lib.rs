@@ -36,12 +36,12 @@ pub use self::{
     plan::{Booking, Breach, Decision, Firmness, NoPromise, Plan, Refusal, Share, Shield},
     planner::{MAX_PROMISES, plan},
     resources::{Demand, ResourceId, Resources},
-    slowness::{Evidence, Lap, Peers, Slowness, Suspects},
+    slowness::{Evidence, Lap, Peers, Slowness, Suspects, WITNESSES},
     snapshot::{
         Extension, Hold, Job, Node, NodeId, NodeSet, Quota, QuotaId, Reservation, ReservationId,
         Shape, ShapeId, Snapshot,
     },
-    terms::{Criterion, Spill, Terms},
+    terms::{Spill, Stranding, Terms},
     time::{Span, Time},
     topology::{Level, Step, Topology},
 };

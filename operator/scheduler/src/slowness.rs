@@ -16,7 +16,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub use self::suspects::{Peers, Suspects};
+pub use self::suspects::{Peers, Suspects, WITNESSES};
 use crate::Time;
 
 /// This many slow runs, one after another, make a suspect. Those side by side count as one wave:

@@ -15,8 +15,7 @@ pub struct Terms {
     pub home: Option<NodeSet>,
     /// The other nodes that are scarcer than those, or have a higher weight. It spills onto these.
     pub scarcer: NodeSet,
-    /// What puts its first choice ahead of the next.
-    pub decided_by: Option<Criterion>,
+    pub stranding: Option<Stranding>,
     /// If there are any, all its nodes are in one of these.
     pub pools: Vec<NodeSet>,
     /// All its nodes are in one domain of this level.
@@ -28,10 +27,12 @@ pub struct Terms {
     pub relaxes: Option<(u32, ShapeId)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Criterion {
-    Weight,
-    Scarcity(ResourceId),
+/// The nodes that have less memory a core than a gang takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stranding {
+    pub nodes: NodeSet,
+    pub memory: ResourceId,
+    pub cores: ResourceId,
 }
 
 /// Nodes that a gang may use only while a quota has room.

@@ -11,7 +11,7 @@ use std::{
 
 use berth_scheduler::{
     self as planner, Decision, Guess, History, NodeSet, Plan, Request, ShapeId, Share, Snapshot,
-    Span, Time, Wishes,
+    Span, Terms, Time, Wishes,
 };
 
 use self::{holdings::Holdings, watch::Watch};
@@ -121,7 +121,8 @@ impl<'a> Replay<'a> {
             let wishes = Wishes { walltime: Some(walltime), suspects: suspects.clone(), ..wishes };
             hardware.tailor(shape, &wishes, &cluster.nodes, |mut shape| {
                 if self.policy != Policy::Default {
-                    (shape.terms.home, shape.terms.scarcer) = Default::default();
+                    let Terms { home, scarcer, stranding, .. } = &mut shape.terms;
+                    (*home, *scarcer, *stranding) = Default::default();
                 }
                 self.snapshot.shapes.push(shape);
                 ShapeId(self.snapshot.shapes.len() - 1)

@@ -55,7 +55,7 @@ impl Skip {
             Self::NoWalltime => "with no walltime",
             Self::NoCores => "with no cores",
             Self::OverMaxWalltime => "over the queue's maxWalltime",
-            Self::TooLarge => "too large for the cluster's cores or memory",
+            Self::TooLarge => "too large for the cluster or the placement",
         }
     }
 }
@@ -68,8 +68,11 @@ impl<'a> Workload<'a> {
         placements: &[Placement],
         pick: impl Fn(&Record) -> usize,
     ) -> Self {
-        let (suitable, misses): (Vec<_>, Vec<_>) =
+        let (mut suitable, misses): (Vec<_>, Vec<_>) =
             placements.iter().map(|it| cluster.layout.suitable(it)).unzip();
+        // In a replay, a node that is down never returns.
+        let up: NodeSet = cluster.nodes.iter().positions(|node| node.up).collect();
+        suitable.iter_mut().for_each(|nodes| *nodes &= &up);
         let (mut jobs, mut skipped) = (Vec::new(), BTreeMap::new());
         let (mut sizes, mut known) = (Vec::new(), HashMap::new());
         let has_seats = placements.iter().any(|placement| placement.exclusive);

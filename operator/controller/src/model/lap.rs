@@ -22,13 +22,18 @@ pub type Lap = berth_scheduler::Lap<String, String>;
 pub fn closed(before: Option<&Job>, job: &Job, now: Timestamp) -> Option<Lap> {
     let (spec, status) = (job.spec.as_ref().ok()?, job.status.as_ref()?);
     let before = before.and_then(|job| job.status.as_ref());
-    if status.phase.is_active() || before.is_some_and(|it| !it.phase.is_active()) {
+    // A timeout counts before its pods have stopped, and so before its node is filled again.
+    let is_over = |it: &HpcJobStatus| {
+        !it.phase.is_active()
+            || (it.stopping_since.is_some() && it.reason != Some(Reason::Completed))
+    };
+    if !is_over(status) || before.is_some_and(is_over) {
         return None;
     }
-    let namespace = &job.key.namespace;
+    let (namespace, end) = (&job.key.namespace, status.finished_at.as_ref().map_or(now, |at| at.0));
     match status.reason? {
         Reason::Completed => lap(namespace, spec, status, status.run_time?.seconds(), now),
-        Reason::Walltime => cut_short(namespace, spec, status, status.finished_at.as_ref()?.0),
+        Reason::Walltime => cut_short(namespace, spec, status, end),
         // A job that is back in its queue no longer lists its nodes.
         Reason::SlowNode => cut_short(namespace, spec, before?, now),
         _ => None,

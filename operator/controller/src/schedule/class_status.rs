@@ -8,7 +8,7 @@ use berth_crds::{
     node_class::{Overlap, SuspectState},
     quantity::quantity,
 };
-use berth_scheduler::{NodeId, Resources, Step};
+use berth_scheduler::{NodeId, ResourceId, Resources, Step};
 use itertools::Itertools;
 
 use super::{NodeTable, SlowWatch, fleet::Class};
@@ -55,8 +55,7 @@ fn status(
     let nodes = || class.nodes.ones().map(NodeId);
     let is_up = |&node: &NodeId| index.nodes.named(table.name(node)).is_some_and(|it| it.up);
     let capacity: Resources = nodes().flat_map(|it| table.node(it).allocatable.iter()).collect();
-    let taken =
-        nodes().flat_map(|node| used[node.0].iter()).filter(|&(id, _)| capacity.get(id) > 0);
+    let taken: Resources = nodes().flat_map(|node| used[node.0].iter()).collect();
     let stranded = nodes().map(|node| stranded_cores(&table.node(node).allocatable, &used[node.0]));
 
     let overlaps =
@@ -74,8 +73,8 @@ fn status(
         nodes: nodes().count() as u32,
         ready_nodes: nodes().filter(is_up).count() as u32,
         node_names: table.host_list(nodes()),
-        used: named(&taken.collect()),
-        capacity: named(&capacity),
+        used: named(capacity.iter().map(|(id, _)| (id, taken.get(id)))),
+        capacity: named(capacity.iter()),
         stranded_cores: stranded.fold(0, u32::saturating_add),
         overlaps: overlaps.filter(|overlap| overlap.nodes > 0).collect(),
         unlabelled_nodes: unless_empty(table.host_list(nodes().filter(is_unlabelled))),
@@ -94,11 +93,11 @@ fn stranded_cores(capacity: &Resources, used: &Resources) -> u32 {
     (millicores / 1000).try_into().unwrap_or(u32::MAX)
 }
 
-fn named(amounts: &Resources) -> BTreeMap<String, String> {
+fn named(amounts: impl Iterator<Item = (ResourceId, u64)>) -> BTreeMap<String, String> {
     let entry = |(id, amount)| {
         let name = resource::name(id);
         let text = quantity(&name, amount).0;
         (name, text)
     };
-    amounts.iter().map(entry).collect()
+    amounts.map(entry).collect()
 }

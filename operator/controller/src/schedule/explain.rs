@@ -129,7 +129,7 @@ impl Words<'_> {
     pub fn breach(&self, breach: &Breach) -> String {
         match *breach {
             Breach::Late => "work ahead of it ran late".into(),
-            Breach::NodeLost => "one of its nodes is down, is gone or no longer suits it".into(),
+            Breach::NodeLost => "one of its nodes is down, is gone or no longer suits it, by its speed, labels or NodeClass".into(),
             Breach::NodeTaken(node) => {
                 format!(
                     "node {} is held by a stuck pod or another scheduler's",

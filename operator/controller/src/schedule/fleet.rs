@@ -29,7 +29,6 @@ pub struct Fleet {
     pub hardware: Hardware,
     /// For each node and level, the value of its label.
     paths: Vec<Vec<Step<String>>>,
-    /// For each node, the smallest class that it is in.
     own_class: Vec<Option<usize>>,
     unclassed: NodeSet,
 }
@@ -84,6 +83,11 @@ impl Fleet {
         self.classes.iter().filter(move |class| class.nodes.contains(node.0))
     }
 
+    /// The smallest class that a node is in.
+    pub fn own_class(&self, node: NodeId) -> Option<&Class> {
+        self.own_class[node.0].map(|class| &self.classes[class])
+    }
+
     /// In the order of their quotas.
     pub fn spill_classes(&self) -> impl Iterator<Item = &Class> {
         self.classes.iter().filter(|class| class.spec.spill.is_some())
@@ -99,7 +103,7 @@ impl Fleet {
 
     /// The nodes with which a node's speed is compared, and their settings. `None` if it is not.
     pub fn peers(&self, node: NodeId) -> Option<(Peers, SlowNodes)> {
-        let class = self.own_class[node.0].map(|class| &self.classes[class]);
+        let class = self.own_class(node);
         let nodes = class.map_or(&self.unclassed, |class| &class.nodes);
         // Of its classes' settings, the most lenient.
         let all = || self.classes_of(node).filter_map(|class| class.spec.slow_nodes);

@@ -1,7 +1,7 @@
 //! Why a job got its nodes.
 
 use berth_crds::hpc_job::{Domains, Placed};
-use berth_scheduler::{Criterion, Level, NodeId, Shape, Share, Step};
+use berth_scheduler::{Level, NodeId, Shape, Share, Step};
 use itertools::Itertools;
 
 use super::{Candidate, count, explain::Words};
@@ -54,31 +54,31 @@ impl Words<'_> {
 
     fn why_these(&self, shape: &Shape, shares: &[Share]) -> String {
         let fleet = &self.table.fleet;
-        let classes = shares.iter().flat_map(|share| fleet.classes_of(share.node));
+        let classes = shares.iter().filter_map(|share| fleet.own_class(share.node));
         let these = match classes.map(|class| &class.name).unique().join(" and ") {
             names if names.is_empty() => "these nodes".into(),
             names => format!("these nodes of NodeClass {names}"),
         };
-        match shape.terms.decided_by {
-            _ if shares.iter().any(|share| !shape.home().contains(share.node.0)) => {
-                format!("Its first choice had no room, so it spilled onto {these}.")
-            }
-            Some(Criterion::Weight) => {
-                format!("Of all that could hold it, {these} have the lowest weight.")
-            }
-            Some(Criterion::Scarcity(id)) if id == resource::memory() => {
-                let taken = shape.demand.of(shares[0].tasks);
-                let [memory, cores] = [id, resource::cpu()].map(|id| taken.get(id) as f64);
-                let a_core = memory / cores.max(1.0) * 1000.0 / f64::from(1 << 30);
-                format!(
-                    "For its {a_core:.1} GiB of memory a core, {these} are the least scarce that suit."
-                )
-            }
-            Some(Criterion::Scarcity(id)) => {
-                format!("By {}, {these} are the least scarce that suit.", resource::name(id))
-            }
-            None => format!("Nothing less scarce than {these} could hold it."),
+        if shares.iter().any(|share| !shape.home().contains(share.node.0)) {
+            return format!("Its first choice had no room, so it spilled onto {these}.");
+        } else if shape.terms.tiers.is_empty() {
+            return "All its suitable nodes are equally scarce.".into();
         }
+        let taken = shape.demand.of(shares[0].tasks);
+        let [memory, cores] = [resource::memory(), resource::cpu()].map(|id| taken.get(id) as f64);
+        let a_core = memory / cores.max(1.0) * 1000.0 / f64::from(1 << 30);
+        let its_memory = if a_core < 0.05 {
+            String::new()
+        } else {
+            format!(" at {a_core:.1} GiB of memory a core")
+        };
+        let mut suitable = fleet.classes.iter().filter(|it| !it.nodes.is_disjoint(&shape.suitable));
+        let weight = if suitable.any(|it| it.spec.weight.is_some()) {
+            "have the lowest weight and then "
+        } else {
+            ""
+        };
+        format!("Of all that could hold it{its_memory}, {these} {weight}are the least scarce.")
     }
 
     /// `None` if none of the nodes has the level.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_crds::node_class::{Suspect, SuspectState};
-use berth_scheduler::{Evidence, NodeId, Slowness, Suspects, Time};
+use berth_scheduler::{Evidence, NodeId, Slowness, Suspects, Time, WITNESSES};
 use itertools::Itertools;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,12 @@ impl SlowWatch {
             self.weighed_until = self.weighed_until.max(lap.end);
             let is_known = |node| self.reports.as_ref().is_some_and(|it| it.contains_key(node));
             is_due |= lap.nodes.iter().any(is_known);
-            is_due |= !self.slowness.learn(&lap, rest).is_empty();
+            for node in self.slowness.learn(&lap, rest) {
+                is_due = true;
+                // A job that was placed there before the news came in is a victim too.
+                let evidence = self.slowness.evidence.get_mut(&(node, lap.user.clone()));
+                evidence.and_then(|it| it.rest.as_mut()).into_iter().for_each(|it| it.start = now);
+            }
         }
         if is_due { self.review(table, now) } else { Vec::new() }
     }
@@ -135,20 +140,20 @@ impl SlowWatch {
 
     /// `None` for a node that nobody avoids because too many others are worse.
     fn describe(&self, node: &str, id: NodeId, now: Time) -> Option<Suspect> {
-        let evidence = self.against(node).collect_vec();
-        let until = evidence.iter().filter_map(|it| it.rest.as_ref()).map(|rest| rest.end).max()?;
-        let (state, consequence) = if self.suspects.of_everyone.contains(id.0) {
-            (SuspectState::AvoidedByAll, "All new jobs avoid it.")
+        let end = |it: &Evidence<_>| it.rest.as_ref().map(|rest| rest.end).filter(|&end| now < end);
+        let (resting, rested): (Vec<_>, Vec<_>) =
+            self.against(node).partition(|it| end(it).is_some());
+        let ends = resting.iter().filter_map(|it| end(it)).sorted().rev().collect_vec();
+        let (state, until, consequence) = if self.suspects.of_everyone.contains(id.0) {
+            (SuspectState::AvoidedByAll, ends.get(WITNESSES - 1), "All new jobs avoid it.")
         } else if self.suspects.by_user.values().any(|nodes| nodes.contains(id.0)) {
-            (SuspectState::AvoidedByWitnesses, "New jobs of the same users avoid it.")
-        } else if until <= now {
-            (
-                SuspectState::Probation,
-                "It is on probation: a run at the usual speed clears each user's evidence.",
-            )
+            (SuspectState::AvoidedByWitnesses, ends.first(), "New jobs of the same users avoid it.")
+        } else if resting.is_empty() {
+            (SuspectState::Probation, None, "It is on probation, and takes work again.")
         } else {
             return None;
         };
+        let evidence = if resting.is_empty() { rested } else { resting };
         let slow_runs = evidence.iter().map(|it| it.slow_runs).sum();
         let slowdown = evidence.iter().max_by_key(|it| it.last_start)?.slowdown;
         let walltimes = match evidence.iter().map(|it| it.cut_short).sum() {
@@ -160,7 +165,7 @@ impl SlowWatch {
             state,
             users: evidence.len() as u32,
             slow_runs,
-            until: timestamp(until).filter(|_| now < until).map(meta::Time),
+            until: until.copied().and_then(timestamp).map(meta::Time),
             message: format!(
                 "On node {node}, {slow_runs} runs in a row of {} were slow{walltimes}. The last took \
                  {slowdown:.1} times as long as like jobs on other nodes. {consequence}",

@@ -4,11 +4,14 @@ use smallvec::SmallVec;
 
 use super::{Board, agree};
 use crate::{
-    Choice, NodeId, Shape, Share, Span, Spill, Time,
+    Choice, NodeId, Shape, Share, Span, Spill, Stranding, Time,
     place::{Offer, place},
     resources::Need,
     timeline::Timeline,
 };
+
+/// A job would rather spread than strand more than this share of a node's cores.
+const TOLERATED_STRANDING: f64 = 0.25;
 
 pub struct Fit<'a> {
     pub(super) board: &'a Board<'a>,
@@ -87,7 +90,11 @@ impl<'a> Fit<'a> {
         let Board { snapshot, ledger, .. } = self.board;
         let mut offers: SmallVec<[_; 8]> = offers.filter(|offer| offer.room > 0).collect();
         match snapshot.choice {
-            Choice::Best => {}
+            Choice::Best => {
+                if let Some(shares) = self.without_stranding(&offers, start) {
+                    return Some(shares);
+                }
+            }
             Choice::FirstFit => offers.sort_by_key(|offer| offer.node),
             Choice::LeastAllocated => {
                 offers.sort_by_cached_key(|it| self.allocated(it.node, start))
@@ -101,6 +108,25 @@ impl<'a> Fit<'a> {
                 None => return Some(shares),
             }
         }
+    }
+
+    /// A poor node suits a large job after all, where other jobs have left it the memory.
+    fn without_stranding(&self, offers: &[Offer], start: Time) -> Option<Vec<Share>> {
+        let Stranding { nodes, memory, cores } = self.shape.terms.stranding.as_ref()?;
+        let (snapshot, window) = (self.board.snapshot, self.span.from(start));
+        let strands = |&Offer { node, room }: &Offer| {
+            let taken = self.shape.demand.of(room.min(self.shape.most_per_node()));
+            let left = |id| {
+                let capacity = snapshot.nodes[node.0].capacity.get(id);
+                (self.board.free(node, id, &window) - taken.get(id)) as f64 / capacity as f64
+            };
+            left(*cores) - left(*memory) > TOLERATED_STRANDING
+        };
+        let is_sound = |offer: &&Offer| match offer.node.0 {
+            node if self.shape.terms.scarcer.contains(node) => false,
+            node => !(nodes.contains(node) && strands(offer)),
+        };
+        place(snapshot, self.shape, offers.iter().filter(is_sound).copied())
     }
 
     /// kube-scheduler's score, reversed: the percentages of a node that one more task leaves taken.

@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 
-use crate::{Criterion, NodeSet, ResourceId, Resources, Shape};
+use crate::{NodeSet, ResourceId, Resources, Shape, Stranding};
 
 /// Nodes within this factor of each other are equally rich: 256 GiB on 28 cores, and 384 on 40.
 const ALIKE: f64 = 1.15;
@@ -15,7 +15,7 @@ const SLACK: f64 = 1.05;
 
 pub struct Scarcity {
     cores: ResourceId,
-    /// The scarcest first.
+    /// The scarcest first, and memory last.
     scarce: Vec<ResourceId>,
     kinds: Vec<Kind>,
 }
@@ -84,14 +84,12 @@ impl Scarcity {
         self.cores
     }
 
-    /// What tells two tiers apart.
-    pub(super) fn criterion(&self, a: &Tier, b: &Tier) -> Option<Criterion> {
-        let first = a.rank.iter().zip(&b.rank).position(|(a, b)| a != b)?;
-        Some(
-            first
-                .checked_sub(1)
-                .map_or(Criterion::Weight, |at| Criterion::Scarcity(self.scarce[at])),
-        )
+    /// The tiers on which a job strands cores for lack of the last scarce resource.
+    pub(super) fn stranding(&self, tiers: &[Tier]) -> Option<Stranding> {
+        let poor =
+            tiers.iter().filter(|tier| tier.rank.last().is_some_and(|&(strands, _)| strands));
+        let nodes = poor.map(|tier| tier.nodes.clone()).reduce(|all, more| &all | &more)?;
+        Some(Stranding { nodes, memory: *self.scarce.last()?, cores: self.cores })
     }
 
     /// Best first.

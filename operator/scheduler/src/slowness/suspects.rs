@@ -7,7 +7,7 @@ use super::Slowness;
 use crate::{NodeId, NodeSet, Time};
 
 /// With the evidence of this many users, everyone avoids a node.
-const WITNESSES: usize = 2;
+pub const WITNESSES: usize = 2;
 
 /// A user avoids one in this many nodes of a class at most. Past that, the job is what is uneven.
 const ONE_IN: usize = 3;

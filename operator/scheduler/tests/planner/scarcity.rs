@@ -112,6 +112,19 @@ fn a_job_that_maintenance_keeps_off_the_poorer_nodes_for_good_is_no_spill() {
 }
 
 #[test]
+fn a_poorer_node_that_is_down_does_not_lift_a_spill_limit() {
+    let scenario = mixed().down(2).job(1).on(&spill(100, Span::of(60)));
+    assert_eq!(scenario.outcomes(), [Err(Wait::NodesDown)]);
+}
+
+#[test]
+fn a_large_job_takes_the_cores_that_have_memory_to_spare_before_it_strands_others() {
+    let poor = cluster([8, 8, 8]).busy(1, 7, Time(50)).busy(2, 7, Time(50));
+    let poor = (0..3).fold(poor, |scenario, node| scenario.node_has(node, MEMORY, 32));
+    assert_eq!(plainly(poor.job(2).each_task(MEMORY, 16)), [start([(1, 1), (2, 1)])]);
+}
+
+#[test]
 fn a_suspect_is_left_idle_unless_the_job_could_never_run_without_it() {
     let wary = |scenario: Scenario| {
         let suspects = Wishes { suspects: [0].into_iter().collect(), ..Wishes::default() };

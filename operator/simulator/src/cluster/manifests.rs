@@ -57,7 +57,11 @@ impl Manifests {
 /// The `placement` of an HpcJob, in YAML.
 pub fn read_placement(yaml: &str) -> Result<Placement, String> {
     let options = serde_saphyr::options! { with_snippet: false };
-    let value = serde_saphyr::from_str_with_options(yaml, options).map_err(|it| it.to_string())?;
+    let value: Value =
+        serde_saphyr::from_str_with_options(yaml, options).map_err(|it| it.to_string())?;
+    if !value.is_object() {
+        return Err("write it as in a manifest, such as '{maxNodes: 2}'".into());
+    }
     match read(value, "")? {
         Placement { reservation: Some(_), .. } => Err("a replay has no Reservations".into()),
         Placement { max_nodes: Some(0), .. } => Err("maxNodes must be at least 1".into()),

@@ -94,13 +94,13 @@ async fn a_class_reports_its_nodes_use_stranded_cores_and_overlaps() -> Result<(
     site.define("NodeClass", "spare", "nodeSelector: {matchLabels: {spare: 'yes'}}").await?;
     site.foreign_pod("service", "n1", "resources: {requests: {cpu: 1, memory: 12Gi}}").await?;
 
-    let status = site.class("all", |it| !it.used.is_empty() && !it.overlaps.is_empty()).await?;
+    let status = site.class("all", |it| it.stranded_cores > 0 && !it.overlaps.is_empty()).await?;
     assert_eq!((status.nodes, status.ready_nodes, &*status.node_names), (3, 2, "n[1-3]"));
     assert_eq!((&*status.capacity["memory"], &*status.used["memory"]), ("48Gi", "12Gi"));
     assert_eq!((status.stranded_cores, status.unlabelled_nodes.as_deref()), (2, Some("n[1-2]")));
     assert_eq!(status.overlaps, [Overlap { node_class: "spare".into(), nodes: 1 }]);
 
     site.kubectl("delete pod service").await?;
-    assert_eq!(site.class("all", |it| it.used.is_empty()).await?.stranded_cores, 0);
+    assert_eq!(site.class("all", |it| it.used["cpu"] == "0").await?.stranded_cores, 0);
     Ok(())
 }
