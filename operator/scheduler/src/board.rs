@@ -25,6 +25,15 @@ pub struct Board<'a> {
     bounds: Bounds,
 }
 
+/// What a search is for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// The job may really run there.
+    Nodes,
+    /// It will be placed afresh. Packing it into domains would only keep idle nodes from backfill.
+    Room,
+}
+
 struct Lane {
     /// By node.
     timelines: Vec<Timeline>,
@@ -87,10 +96,21 @@ impl<'a> Board<'a> {
     }
 
     /// The first room for a job at `from` or later, on the terms that it has then.
-    pub fn earliest(&mut self, job: &Job, span: Span, mut from: Time) -> Option<Booking> {
+    pub fn earliest(
+        &mut self,
+        job: &Job,
+        span: Span,
+        mut from: Time,
+        purpose: Purpose,
+    ) -> Option<Booking> {
         loop {
-            let found =
-                self.earliest_as(self.snapshot.shape_at(job, from), job.runtime, span, from);
+            let found = self.earliest_as(
+                self.snapshot.shape_at(job, from),
+                job.runtime,
+                span,
+                from,
+                purpose,
+            );
             match self.snapshot.relaxation(job, from) {
                 Some(next) if found.as_ref().is_none_or(|it| next < it.start) => from = next,
                 _ => return found,
@@ -105,6 +125,7 @@ impl<'a> Board<'a> {
         runtime: Span,
         span: Span,
         mut from: Time,
+        purpose: Purpose,
     ) -> Option<Booking> {
         let shape = &self.snapshot.shapes[id.0];
         loop {
@@ -112,7 +133,10 @@ impl<'a> Board<'a> {
             if bound == Time::NEVER {
                 return None;
             }
-            let found = self.fit(shape, span).lasting(runtime).earliest(from.max(bound));
+            let found = match (self.fit(shape, span).lasting(runtime), purpose) {
+                (fit, Purpose::Nodes) => fit.earliest(from.max(bound)),
+                (fit, Purpose::Room) => fit.in_any_domains().earliest(from.max(bound)),
+            };
             if from <= bound && (span == runtime || self.snapshot.reservations.is_empty()) {
                 self.bounds.raise(id, span, found.as_ref().map_or(Time::NEVER, |it| it.start));
             }

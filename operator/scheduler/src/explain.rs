@@ -134,7 +134,7 @@ impl<'a> Explainer<'a> {
         }
 
         let at_once = offers(shape, &usable, now);
-        match place(snapshot, shape, at_once.iter().copied()) {
+        match place(snapshot.choice, &snapshot.topology, shape, at_once.iter().copied()) {
             Some(shares) => (self.over_quota(shape, &shares))
                 .or_else(|| blame(&is_open, &now).map(Wait::Reserved))
                 .or_else(|| self.overspill(shape, &at_once, &shares))

@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, collections::HashMap, iter::zip};
 
-use crate::{Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time, board::Board};
+use crate::{
+    Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time,
+    board::{Board, Purpose},
+};
 
 /// How many nodes a forecast may search in all. Jobs past that are forecast from pooled totals.
 const BUDGET: usize = 5_000_000;
@@ -72,7 +75,7 @@ impl Forecast<'_> {
                 self.budget = left;
                 let found = self
                     .board
-                    .earliest(job, span, self.soonest)
+                    .earliest(job, span, self.soonest, Purpose::Room)
                     .filter(|it| it.start.is_known())?;
                 self.board.book(shape, &found.shares, &span.from(found.start));
                 found.start

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 pub use self::gang::{Gang, Offer};
 use self::gather::gather;
-use crate::{NodeId, Shape, Share, Snapshot, Topology};
+use crate::{NodeId, Shape, Share, Topology};
 
 /// How nodes are chosen. All but the first are baselines, and keep only to the hard terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,22 +29,23 @@ type Offers = SmallVec<[Offer; 8]>;
 
 /// The shares of a gang in rank order. Among equally good nodes, the one offered first is chosen.
 pub fn place(
-    snapshot: &Snapshot,
+    choice: Choice,
+    topology: &Topology,
     shape: &Shape,
     offers: impl Iterator<Item = Offer>,
 ) -> Option<Vec<Share>> {
-    let (gang, topology) = (Gang::of(shape), &*snapshot.topology);
+    let gang = Gang::of(shape);
     let mut offers: Offers = offers.filter(|offer| gang.worth(offer.room) > 0).collect();
     if !gang.fits(&offers) {
         return None;
     }
-    if snapshot.choice != Choice::Best {
+    if choice != Choice::Best {
         let enough = (1..offers.len()).find(|&count| holds(topology, shape, &offers[..count]));
         offers.truncate(enough.unwrap_or(offers.len()));
     }
     topology.sort(&mut offers, |offer| offer.node);
 
-    let tiers = if snapshot.choice == Choice::Best { shape.terms.tiers.len() } else { 0 };
+    let tiers = if choice == Choice::Best { shape.terms.tiers.len() } else { 0 };
     let placer = Placer { topology, shape, gang, tiers };
     let mut shares = if shape.terms.is_confined() {
         let cells = shape.terms.cells(topology, &offers, |offer| offer.node);

@@ -1,10 +1,12 @@
 //! The board as one shape sees it, for one span.
 
+use std::sync::LazyLock;
+
 use smallvec::SmallVec;
 
 use super::{Board, agree};
 use crate::{
-    Choice, NodeId, Shape, Share, Span, Spill, Stranding, Time,
+    Choice, NodeId, Shape, Share, Span, Spill, Stranding, Time, Topology,
     place::{Offer, place},
     resources::Need,
     timeline::Timeline,
@@ -21,6 +23,7 @@ pub struct Fit<'a> {
     runtime: Span,
     needs: SmallVec<[(Need, &'a [Timeline]); 4]>,
     spills: &'a [Spill],
+    topology: &'a Topology,
 }
 
 impl<'a> Fit<'a> {
@@ -30,11 +33,18 @@ impl<'a> Fit<'a> {
             .needs()
             .map(|need| (need, &board.lane(need.resource).timelines[..]))
             .collect();
-        Self { board, shape, span, runtime: span, needs, spills: &shape.terms.spills }
+        let topology = &board.snapshot.topology;
+        Self { board, shape, span, runtime: span, needs, spills: &shape.terms.spills, topology }
     }
 
     pub(super) fn lasting(self, runtime: Span) -> Self {
         Self { runtime, ..self }
+    }
+
+    /// Leaves domains out of the choice, unless the shape must keep within one.
+    pub(super) fn in_any_domains(self) -> Self {
+        static FLAT: LazyLock<Topology> = LazyLock::new(Topology::default);
+        if self.shape.terms.within.is_some() { self } else { Self { topology: &FLAT, ..self } }
     }
 
     pub fn spilling_freely(self) -> Self {
@@ -102,7 +112,7 @@ impl<'a> Fit<'a> {
         }
         // Each node keeps within a spill's quota, but together they may not.
         loop {
-            let shares = place(snapshot, self.shape, offers.iter().copied())?;
+            let shares = place(snapshot.choice, self.topology, self.shape, offers.iter().copied())?;
             match ledger.overspill(self.spills, &shares, &self.span.from(start)) {
                 Some(spill) => offers.retain(|offer| !spill.nodes.contains(offer.node.0)),
                 None => return Some(shares),
@@ -126,7 +136,7 @@ impl<'a> Fit<'a> {
             node if self.shape.terms.scarcer.contains(node) => false,
             node => !(nodes.contains(node) && strands(offer)),
         };
-        place(snapshot, self.shape, offers.iter().filter(is_sound).copied())
+        place(snapshot.choice, self.topology, self.shape, offers.iter().filter(is_sound).copied())
     }
 
     /// kube-scheduler's score, reversed: the percentages of a node that one more task leaves taken.

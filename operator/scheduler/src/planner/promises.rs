@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 
 use super::Pass;
 use crate::{
-    Booking, Breach, Decision, NoPromise, Share, Snapshot, Span, Terms, Time, board::agree,
+    Booking, Breach, Decision, NoPromise, Share, Snapshot, Span, Terms, Time,
+    board::{Purpose, agree},
 };
 
 /// The most promises that stand at once. Jobs with a priority have as many again to themselves.
@@ -171,7 +172,10 @@ impl Pass<'_> {
             return Err(NoPromise::NoTime);
         }
         let from = self.snapshot.now.plus(1);
-        let found = self.board.earliest(job, job.runtime, from).filter(|it| it.start.is_known());
+        let found = self
+            .board
+            .earliest(job, job.runtime, from, Purpose::Nodes)
+            .filter(|it| it.start.is_known());
         let Booking { start, shares } = found.ok_or(NoPromise::NoTime)?;
         let shares = self.avoiding(index, start).unwrap_or(shares);
         self.board.book(self.snapshot.shape_of(index), &shares, &self.window(index, start));

@@ -12,7 +12,7 @@ use std::{cmp::Reverse, ops::Range};
 use super::Pass;
 use crate::{
     Booking, Firmness, NodeId, NodeSet, Priority, ReservationId, Resources, Shape, ShapeId, Share,
-    Shield, Snapshot, Span, Time, place::Offer,
+    Shield, Snapshot, Span, Time, board::Purpose, place::Offer,
 };
 
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Pass<'_> {
         let promise = self.promise_of(index).cloned();
         let promised = promise.as_ref().map(|it| (&it.shares, self.window(index, it.start)));
         promised.iter().for_each(|(shares, window)| self.board.release(shape, shares, window));
-        let found = self.board.earliest(job, job.runtime, self.snapshot.now);
+        let found = self.board.earliest(job, job.runtime, self.snapshot.now, Purpose::Room);
         let found = found.map(|found| self.keeping_free_room(index, found));
         promised.iter().for_each(|(shares, window)| self.board.book(shape, shares, window));
 
