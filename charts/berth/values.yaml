@@ -23,6 +23,15 @@ jobs:
   # job fails.
   maxDisruptions: 10
 
+fairShare:
+  # How long it takes for usage to count half.
+  halfLife: 7d
+
+users:
+  # Who may submit and edit jobs in others' names, such as a portal:
+  # [system:serviceaccount:portal:portal].
+  delegates: []
+
 log:
   # A level, or tracing directives such as "info,berth_controller=debug".
   level: info

@@ -30,12 +30,23 @@ spec:
     - jsonPath: .status.nodes
       name: Nodes
       type: string
+    - jsonPath: .status.array.progress
+      name: Array
+      type: string
     - jsonPath: .status.reason
       name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.user
+      name: User
+      priority: 1
+      type: string
+    - jsonPath: .status.queue
+      name: Runs In
+      priority: 1
+      type: string
     - jsonPath: .status.estimatedStart
       name: Estimated Start
       priority: 1
@@ -56,8 +67,70 @@ spec:
           spec:
             description: >-
               What to run, and what it needs. Only `suspend`, `cancel`, `retries`,
-              `requeueOn` and `walltime` can be edited once the job has left the queue.
+              `requeueOn`, `walltime` and `array.parallelism` can be edited once the job has left the
+              queue.
             properties:
+              account:
+                description: >-
+                  The Account to charge, of those that list this namespace. It may be left out
+                  unless there are several.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: "must be an object's name: use lower-case letters, digits, '-' and '.'"
+                  rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+              after:
+                description: What must have become of other jobs in this namespace before this one starts.
+                items:
+                  properties:
+                    eachIndex:
+                      description: "Between two arrays: each index waits only for the same index of the other."
+                      type: boolean
+                    job:
+                      description: The name of an HpcJob. It may be applied later.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    outcome:
+                      default: Succeeded
+                      description: Finished means Succeeded, Failed or Cancelled.
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Finished
+                      - Started
+                      type: string
+                  required:
+                  - job
+                  type: object
+                maxItems: 1000
+                type: array
+              array:
+                description: Runs the gang once for each of some indices.
+                properties:
+                  indices:
+                    description: >-
+                      Indices from 0 to 1000000, such as 0-999 or 1-100:2,200. Each gang finds its
+                      own in BERTH_ARRAY_INDEX, and has its own walltime and retries.
+                    maxLength: 16384
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must list indices up to 1000000, such as 0-999 or 1-100:2,200. For Slurm's %N,
+                        set parallelism
+                      rule: >-
+                        self.matches('^
+                        *0*([0-9]{1,6}|1000000)(-0*([0-9]{1,6}|1000000)(:[1-9][0-9]{0,6})?)? *(, *0*([0-9]{1,6}|1000000)(-0*([0-9]{1,6}|1000000)(:[1-9][0-9]{0,6})?)?
+                        *)*$')
+                  parallelism:
+                    description: "The most indices under way at once. It can be changed at any time. Left out: as many as fit."
+                    format: uint32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - indices
+                type: object
               cancel:
                 default: false
                 description: Ends the job for good. Taking it back restarts nothing.
@@ -149,7 +222,7 @@ spec:
                 maxItems: 1024
                 type: array
               image:
-                description: The container image to run.
+                description: "The container image to run. Left out: the queue's default."
                 maxLength: 1024
                 minLength: 1
                 type: string
@@ -158,6 +231,21 @@ spec:
                 enum:
                 - Each
                 - MPI
+                type: string
+              licenses:
+                additionalProperties:
+                  maximum: 1000000000.0
+                  minimum: 1.0
+                  type: integer
+                description: How many of each License the job holds while it runs.
+                maxProperties: 16
+                type: object
+              output:
+                description: >-
+                  A file on a mounted volume to add the output to. %j stands for the job's name,
+                  %a for the array index, %t for the pod's index, %r for the attempt, %N for the
+                  node and %% for %.
+                maxLength: 1024
                 type: string
               placement:
                 description: Narrows where the job may run.
@@ -271,9 +359,28 @@ spec:
               requeueOn:
                 description: When else to run the gang again from its start.
                 properties:
+                  exitCodes:
+                    description: When its program exits with one of these codes.
+                    items:
+                      format: int32
+                      maximum: 255.0
+                      minimum: 1.0
+                      type: integer
+                    maxItems: 255
+                    type: array
+                  max:
+                    description: "How often `timeout` and `exitCodes` together may requeue it. Left out: 10."
+                    format: uint32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
                   slowNode:
                     default: false
                     description: "When it is the victim of a slow node: one of its nodes becomes suspect, or it passes its walltime while like jobs finish on other nodes. This counts as a disruption."
+                    type: boolean
+                  timeout:
+                    default: false
+                    description: When it reaches its walltime.
                     type: boolean
                 type: object
               resources:
@@ -340,6 +447,38 @@ spec:
                 maxLength: 65536
                 minLength: 1
                 type: string
+              signal:
+                description: A warning for the program, ahead of its walltime or a preemption.
+                properties:
+                  before:
+                    description: "How long before SIGTERM it is sent. Left out: 1m."
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                        1-12:00:00
+                      rule: >-
+                        type(self) == string && self != '' &&
+                        self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
+                    - message: >-
+                        must be longer than zero. For a walltime, leave it out to get the default, or
+                        no limit
+                      rule: type(self) == int || self.matches('[1-9]')
+                  name:
+                    default: USR1
+                    description: It reaches each of the job's processes that has a handler for it.
+                    enum:
+                    - USR1
+                    - USR2
+                    - HUP
+                    - INT
+                    - QUIT
+                    - ALRM
+                    - TERM
+                    - URG
+                    - XCPU
+                    type: string
+                type: object
               suspend:
                 default: false
                 description: >-
@@ -2682,6 +2821,11 @@ spec:
                         type: array
                     type: object
                 type: object
+              user:
+                description: "Whose job it is: your name as `kubectl auth whoami` gives it. It cannot be changed. Jobs without it count as one user in each namespace."
+                maxLength: 253
+                minLength: 1
+                type: string
               walltime:
                 description: "How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit. It can be shortened while the job runs, and extended if that delays no promised start."
                 x-kubernetes-int-or-string: true
@@ -2700,8 +2844,6 @@ spec:
                 description: "The directory to run in. Left out: the image's."
                 maxLength: 4096
                 type: string
-            required:
-            - image
             type: object
             x-kubernetes-validations:
             - fieldPath: .script
@@ -2728,6 +2870,23 @@ spec:
             - fieldPath: .workingDir
               message: must be an absolute path, such as /data/run
               rule: "!has(self.workingDir) || self.workingDir.startsWith('/')"
+            - fieldPath: .output
+              message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
+              rule: "!has(self.output) || self.output.matches('^/([^%]|%[jatrN%])*([^%/]|%[jatrN%])$')"
+            - fieldPath: .command
+              message: output and signal need a command or a script, which Berth's agent then runs
+              rule: "!(has(self.output) || has(self.signal)) || has(self.command) || has(self.script)"
+            - fieldPath: .user
+              message: "cannot be changed: delete the job and create a new one"
+              rule: >-
+                has(self.user) == has(oldSelf.user) && (!has(self.user) || self.user ==
+                oldSelf.user)
+            - fieldPath: .user
+              message: names that start with namespace/ stand for the jobs that have no user
+              rule: "!has(self.user) || !self.user.startsWith('namespace/')"
+            - fieldPath: .after
+              message: eachIndex is for arrays, each of which may have it 3 times
+              rule: "!has(self.after) || size(self.after.filter(it, it.?eachIndex.orValue(false))) <= (has(self.array) ? 3 : 0)"
           status:
             description: Where the job is in its life, and why.
             properties:
@@ -2746,6 +2905,67 @@ spec:
                   - tasks
                   type: object
                 type: array
+              array:
+                description: How far an array has come.
+                properties:
+                  active:
+                    description: The indices that have started and not ended, grouped by their state.
+                    items:
+                      properties:
+                        maxWalltime:
+                          description: The seconds from each one's start to its `maxDeadline`.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        members:
+                          description: "For each: INDEX@START=NODE*TASKS,NODE*TASKS, with the start in seconds since 1970."
+                          type: string
+                        state:
+                          description: What they have in common, as in the status of a job.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - members
+                      - state
+                      type: object
+                    type: array
+                  failed:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  failedIndices:
+                    description: The indices that have failed for good. A very long list is cut short.
+                    type: string
+                  failedSet:
+                    description: All that have failed, in the same way.
+                    type: string
+                  lastFailure:
+                    description: How the last attempt to go wrong did so.
+                    type: string
+                  progress:
+                    default: ""
+                    description: The indices that have ended, over all, such as 40/1000.
+                    type: string
+                  running:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  succeeded:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  succeededSet:
+                    description: "All indices that have succeeded: a list or, if that would be long, a Roaring bitmap."
+                    type: string
+                  waiting:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               attempts:
                 description: How often the job has been placed.
                 format: uint32
@@ -2758,6 +2978,26 @@ spec:
                 items:
                   type: string
                 type: array
+              charge:
+                description: What it costs, and to whom.
+                properties:
+                  account:
+                    description: The Account that pays for the latest attempt.
+                    type: string
+                  coreSeconds:
+                    description: The charge for all attempts that have ended.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  cores:
+                    description: The cores that it pays for while that runs.
+                    format: double
+                    type: number
+                required:
+                - account
+                - coreSeconds
+                - cores
+                type: object
               conditions:
                 description: >-
                   Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`.
@@ -2824,6 +3064,27 @@ spec:
               message:
                 description: What the job is doing or why it ended, in a sentence, with what to do about it.
                 type: string
+              metDependencies:
+                description: The dependencies that have been met. They stay so if their jobs are deleted.
+                items:
+                  properties:
+                    indices:
+                      description: With `eachIndex`, the indices for which it is met.
+                      type: string
+                    job:
+                      type: string
+                    outcome:
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Finished
+                      - Started
+                      type: string
+                  required:
+                  - job
+                  - outcome
+                  type: object
+                type: array
               nodes:
                 description: The job's nodes as a host list, such as n[1-16]. A very long list is cut short.
                 type: string
@@ -2884,6 +3145,22 @@ spec:
                 required:
                 - message
                 type: object
+              preemptedAt:
+                description: >-
+                  Set once the running attempt has been given notice. `deadline` is then when
+                  that ends.
+                format: date-time
+                type: string
+              preemptions:
+                description: Attempts that made way for a job of a higher queue. These count against nothing.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              queue:
+                description: >-
+                  The Queue that has accepted the job and, once it starts, the one that it runs
+                  in.
+                type: string
               reason:
                 description: Why the job waits, is stopping or has ended, in a word.
                 enum:
@@ -2894,17 +3171,26 @@ spec:
                 - Unschedulable
                 - QueueNotFound
                 - QueueLimit
+                - QueueClosed
+                - QueueStopped
+                - Account
+                - Budget
                 - Quota
+                - Licenses
+                - Dependency
+                - DependencyFailed
                 - Volume
                 - AdmissionDenied
                 - AdmissionPending
                 - Suspended
                 - Interrupted
+                - Preempted
                 - StartBlocked
                 - Completed
                 - Error
                 - OutOfMemory
                 - Walltime
+                - Checkpoint
                 - Cancelled
                 - Invalid
                 - NodeLost
@@ -2913,6 +3199,11 @@ spec:
                 - StartFailed
                 - SlowNode
                 type: string
+              requeues:
+                description: Attempts that `requeueOn.timeout` or `requeueOn.exitCodes` ran again.
+                format: uint32
+                minimum: 0.0
+                type: integer
               reservation:
                 description: The start that a waiting job has been promised.
                 properties:
@@ -2938,6 +3229,13 @@ spec:
                   nodes:
                     description: The nodes on which room is kept, as a host list. A very long list is cut short.
                     type: string
+                  route:
+                    description: >-
+                      For a job in a routing queue, the Queues after that one on the way to those
+                      nodes.
+                    items:
+                      type: string
+                    type: array
                   startBy:
                     description: The job starts by this time. It starts sooner if it can, perhaps on other nodes.
                     format: date-time
@@ -2951,7 +3249,9 @@ spec:
                 description: Why a promised start last had to move, or was withdrawn.
                 type: string
               resumedAt:
-                description: When the job was last released from `spec.suspend`. Its wait counts from then.
+                description: >-
+                  When `spec.suspend` or its dependencies last let it go, or `requeueOn` queued
+                  it afresh. Its wait counts from then.
                 format: date-time
                 type: string
               retiredTasks:
@@ -2962,6 +3262,11 @@ spec:
                   format: uint32
                   minimum: 0.0
                   type: integer
+                type: array
+              routedBy:
+                description: The routing queues that brought it there, from the first.
+                items:
+                  type: string
                 type: array
               runTime:
                 description: >-
@@ -2982,6 +3287,9 @@ spec:
               stoppingSince:
                 description: Set while the pods of an attempt that is over are being stopped.
                 format: date-time
+                type: string
+              user:
+                description: Whose job it counted as when it last started.
                 type: string
               walltime:
                 description: The walltime that the latest attempt has been given.
@@ -3005,6 +3313,15 @@ spec:
         title: HpcJob
         type: object
         x-kubernetes-validations:
+        - fieldPath: .spec.account
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.account) && has(oldSelf.spec.account) ? self.spec.account == oldSelf.spec.account : has(self.spec.account) == has(oldSelf.spec.account))"
+        - fieldPath: .spec.after
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.after) && has(oldSelf.spec.after) ? self.spec.after == oldSelf.spec.after : has(self.spec.after) == has(oldSelf.spec.after))"
+        - fieldPath: .spec.array
+          message: only its parallelism can be changed once the job has started
+          rule: "(oldSelf.?status.?phase.orValue('Pending') == 'Pending' && !oldSelf.?status.?startedAt.hasValue()) || (has(self.spec.array) && has(oldSelf.spec.array) && self.spec.array.indices == oldSelf.spec.array.indices) || (has(self.spec.array) && has(oldSelf.spec.array) ? self.spec.array == oldSelf.spec.array : has(self.spec.array) == has(oldSelf.spec.array))"
         - fieldPath: .spec.command
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command))"
@@ -3017,6 +3334,12 @@ spec:
         - fieldPath: .spec.launch
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.launch) && has(oldSelf.spec.launch) ? self.spec.launch == oldSelf.spec.launch : has(self.spec.launch) == has(oldSelf.spec.launch))"
+        - fieldPath: .spec.licenses
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.licenses) && has(oldSelf.spec.licenses) ? self.spec.licenses == oldSelf.spec.licenses : has(self.spec.licenses) == has(oldSelf.spec.licenses))"
+        - fieldPath: .spec.output
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.output) && has(oldSelf.spec.output) ? self.spec.output == oldSelf.spec.output : has(self.spec.output) == has(oldSelf.spec.output))"
         - fieldPath: .spec.placement
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement))"
@@ -3035,6 +3358,9 @@ spec:
         - fieldPath: .spec.script
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.script) && has(oldSelf.spec.script) ? self.spec.script == oldSelf.spec.script : has(self.spec.script) == has(oldSelf.spec.script))"
+        - fieldPath: .spec.signal
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.signal) && has(oldSelf.spec.signal) ? self.spec.signal == oldSelf.spec.signal : has(self.spec.signal) == has(oldSelf.spec.signal))"
         - fieldPath: .spec.tasks
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"

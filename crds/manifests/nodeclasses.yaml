@@ -53,6 +53,12 @@ spec:
           spec:
             description: The nodes of a class, what pods need to run on them, and how they are filled.
             properties:
+              chargeRate:
+                description: "What a job's charge on these nodes is multiplied by. Left out: 1."
+                format: double
+                maximum: 1000000.0
+                minimum: 0.0
+                type: number
               features:
                 description: What these nodes have, for jobs to ask for in `placement.features`.
                 items:

@@ -1,11 +1,14 @@
 //! The HpcJob kind.
 
+mod array;
+mod checkpoint;
+mod dependency;
 mod placement;
 mod rules;
 mod status;
 mod template;
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::EnvVar;
 use kube::CustomResource;
@@ -14,8 +17,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::rules::root_rules;
 pub use self::{
+    array::{Array, ArrayStatus, Cohort},
+    checkpoint::{RequeueOn, Signal, SignalName},
+    dependency::{Dependency, Met, Outcome},
     placement::{Placement, Topology},
-    status::{Domains, HpcJobStatus, NodeShare, Phase, Placed, Promise, Reason},
+    status::{Charge, Domains, HpcJobStatus, NodeShare, Phase, Placed, Promise, Reason},
     template::{MAIN_CONTAINER, Template, TemplateMetadata},
 };
 use crate::{
@@ -25,8 +31,8 @@ use crate::{
     schema::{self, Borrowed},
 };
 
-/// What to run, and what it needs. Only `suspend`, `cancel`, `retries`, `requeueOn` and `walltime`
-/// can be edited once the job has left the queue.
+/// What to run, and what it needs. Only `suspend`, `cancel`, `retries`, `requeueOn`, `walltime` and
+/// `array.parallelism` can be edited once the job has left the queue.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "berth.dev",
@@ -43,8 +49,11 @@ use crate::{
     printcolumn(name = "Queue", type_ = "string", json_path = ".spec.queue"),
     printcolumn(name = "Tasks", type_ = "integer", json_path = ".spec.tasks"),
     printcolumn(name = "Nodes", type_ = "string", json_path = ".status.nodes"),
+    printcolumn(name = "Array", type_ = "string", json_path = ".status.array.progress"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "User", type_ = "string", json_path = ".spec.user", priority = "1"),
+    printcolumn(name = "Runs In", type_ = "string", json_path = ".status.queue", priority = "1"),
     printcolumn(
         name = "Estimated Start",
         type_ = "string",
@@ -101,9 +110,10 @@ pub struct HpcJobSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
 
-    /// The container image to run.
+    /// The container image to run. Left out: the queue's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
-    pub image: String,
+    pub image: Option<String>,
 
     /// The program and its arguments, as in a container. With neither this nor `script`, the
     /// image's own entrypoint runs.
@@ -132,6 +142,32 @@ pub struct HpcJobSpec {
     #[schemars(range(min = -1_000_000, max = 1_000_000))]
     pub priority: i32,
 
+    /// The Account to charge, of those that list this namespace. It may be left out unless there
+    /// are several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::object_name")]
+    pub account: Option<String>,
+
+    /// Whose job it is: your name as `kubectl auth whoami` gives it. It cannot be changed. Jobs
+    /// without it count as one user in each namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub user: Option<String>,
+
+    /// How many of each License the job holds while it runs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "licenses_schema")]
+    pub licenses: BTreeMap<String, u32>,
+
+    /// Runs the gang once for each of some indices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array: Option<Array>,
+
+    /// What must have become of other jobs in this namespace before this one starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub after: Vec<Dependency>,
+
     /// Narrows where the job may run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
@@ -141,6 +177,16 @@ pub struct HpcJobSpec {
     #[serde(default)]
     #[schemars(range(max = 100))]
     pub retries: u32,
+
+    /// A warning for the program, ahead of its walltime or a preemption.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
+
+    /// A file on a mounted volume to add the output to. %j stands for the job's name, %a for the
+    /// array index, %t for the pod's index, %r for the attempt, %N for the node and %% for %.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub output: Option<String>,
 
     /// When else to run the gang again from its start.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -168,15 +214,6 @@ pub enum Launch {
     Mpi,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RequeueOn {
-    /// When it is the victim of a slow node: one of its nodes becomes suspect, or it passes its
-    /// walltime while like jobs finish on other nodes. This counts as a disruption.
-    #[serde(default)]
-    pub slow_node: bool,
-}
-
 impl HpcJobSpec {
     pub fn is_mpi(&self) -> bool {
         self.launch == Some(Launch::Mpi)
@@ -202,4 +239,12 @@ fn one() -> u32 {
 
 fn env_schema(generator: &mut SchemaGenerator) -> Schema {
     Borrowed::of::<Vec<EnvVar>>(generator).set("", "maxItems", 1024).finish()
+}
+
+fn licenses_schema(_: &mut SchemaGenerator) -> Schema {
+    schemars::json_schema!({
+        "type": "object",
+        "maxProperties": 16,
+        "additionalProperties": {"type": "integer", "minimum": 1, "maximum": 1_000_000_000},
+    })
 }

@@ -12,7 +12,13 @@ pub const ATTEMPT: &str = "berth.dev/attempt";
 /// The pod's place in its gang, from 0.
 pub const INDEX: &str = "berth.dev/index";
 
-/// Keeps a pod until its outcome is in the job's status.
+/// The index of an array that the pod belongs to.
+pub const ARRAY_INDEX: &str = "berth.dev/array-index";
+
+/// An annotation that says what the pod's attempt costs and to whom, in case its job is deleted.
+pub const TICKET: &str = "berth.dev/ticket";
+
+/// Keeps a pod until its outcome is in the job's status, and its attempt has been charged.
 pub const FINALIZER: &str = "berth.dev/outcome";
 
 /// An annotation on a Node, with a time. Runs that began before then are no evidence that the node

@@ -3,9 +3,12 @@
 
 #![expect(clippy::duplicated_attributes, reason = "it misreads the repeated keys of printcolumn")]
 
+pub mod account;
 pub mod hostlist;
 pub mod hpc_job;
+pub mod indices;
 pub mod labels;
+pub mod license;
 pub mod manifests;
 pub mod node_class;
 pub mod percent;
@@ -15,10 +18,13 @@ pub mod reservation;
 mod schema;
 pub mod walltime;
 
+pub use account::{Account, AccountSpec, AccountStatus};
 pub use hostlist::HostList;
 pub use hpc_job::{HpcJob, HpcJobSpec, HpcJobStatus, Launch, Phase, Reason};
+pub use indices::{IndexList, Indices};
+pub use license::{License, LicenseSpec, LicenseStatus};
 pub use node_class::{NodeClass, NodeClassSpec, NodeClassStatus};
 pub use percent::Percent;
-pub use queue::{Queue, QueueSpec};
+pub use queue::{Queue, QueueSpec, QueueStatus};
 pub use reservation::{Reservation, ReservationSpec, ReservationStatus};
 pub use walltime::{Delay, Walltime};

@@ -2,21 +2,39 @@
 
 use std::path::{Path, PathBuf};
 
-use kube::{CustomResourceExt, ResourceExt};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResourceExt, ResourceExt, api::ApiResource};
 use serde_json::{Map, Value, json};
 
-use crate::{HpcJob, NodeClass, Queue, Reservation, hpc_job, schema};
+use crate::{Account, HpcJob, License, NodeClass, Queue, Reservation, hpc_job, schema};
 
 /// Helm upgrades only the CRDs among a chart's templates, so the chart has its own copy.
 const FOLDERS: [&str; 2] = ["crds/manifests", "charts/berth/templates/crds"];
 
 const ROOT_SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
+/// A kind's CRD, and its resource, which is far cheaper to make.
+type Kind = (fn() -> CustomResourceDefinition, fn() -> ApiResource);
+
+const KINDS: [Kind; 6] = [
+    (HpcJob::crd, HpcJob::api_resource),
+    (Queue::crd, Queue::api_resource),
+    (NodeClass::crd, NodeClass::api_resource),
+    (Reservation::crd, Reservation::api_resource),
+    (Account::crd, Account::api_resource),
+    (License::crd, License::api_resource),
+];
+
+/// What the API server calls each kind.
+pub fn plurals() -> [String; KINDS.len()] {
+    KINDS.map(|(_, resource)| resource().plural)
+}
+
 /// Every generated file in this checkout, with the text that it should hold.
 pub fn files() -> Vec<(PathBuf, String)> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut files = Vec::new();
-    for mut crd in [HpcJob::crd(), Queue::crd(), NodeClass::crd(), Reservation::crd()] {
+    for mut crd in KINDS.map(|(crd, _)| crd()) {
         // Deleting a CRD deletes every object of its kind.
         crd.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into());
         let name = format!("{}.yaml", crd.spec.names.plural);

@@ -42,7 +42,7 @@ use crate::{
 pub struct NodeClassSpec {
     /// Selects the nodes by their labels. Left out: every node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "selector_schema")]
+    #[schemars(schema_with = "schema::selector")]
     pub node_selector: Option<LabelSelector>,
 
     /// Given to the pods that Berth places on these nodes, so that the nodes can be tainted
@@ -76,6 +76,11 @@ pub struct NodeClassSpec {
         )])
     )]
     pub topology: Vec<TopologyLevel>,
+
+    /// What a job's charge on these nodes is multiplied by. Left out: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub charge_rate: Option<f64>,
 
     /// How nodes on which jobs run several times longer than elsewhere are avoided.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,18 +141,6 @@ impl SlowNodes {
     pub fn probation_after(self) -> Delay {
         Delay::from_seconds(self.probation_after.map_or(12 * 3600, Walltime::seconds))
     }
-}
-
-fn selector_schema(generator: &mut SchemaGenerator) -> Schema {
-    Borrowed::of::<LabelSelector>(generator)
-        .set("matchExpressions", "maxItems", 64)
-        .set("matchExpressions.[].operator", "enum", ["In", "NotIn", "Exists", "DoesNotExist"])
-        .require(
-            "matchExpressions.[]",
-            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-            "give values for In and NotIn, and none for Exists and DoesNotExist",
-        )
-        .finish()
 }
 
 /// As strict as a pod's validation, or one bad class would fail every job placed on it.

@@ -63,6 +63,18 @@ fn exponents(suffix: &str) -> Option<(u32, i32)> {
     }
 }
 
+/// The schema of an amount of memory. A bare number is nearly always a forgotten unit.
+pub(crate) fn memory_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 24,
+        "x-kubernetes-validations": [rule(
+            "self.matches('^[0-9]*[.]?[0-9]+[MGT]i?$') && quantity(self).isGreaterThan(quantity('0'))",
+            "must be an amount of memory such as 500Mi or 9Gi (not 9GB or 9GiB)",
+        )],
+    })
+}
+
 /// The schema of a [`ResourceList`] that a user writes.
 pub(crate) fn list_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({

@@ -1,5 +1,6 @@
 //! Edits to generated schemas, for types that Berth borrows from Kubernetes.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
@@ -75,6 +76,11 @@ impl Borrowed {
     }
 }
 
+/// For a status within a status, whose schema would have no end.
+pub fn nested(_: &mut SchemaGenerator) -> Schema {
+    any_object().try_into().expect("a schema is an object")
+}
+
 fn any_object() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
@@ -128,4 +134,16 @@ pub fn word(_: &mut SchemaGenerator) -> Schema {
 
 pub fn words(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 64, "items": word(generator)})
+}
+
+pub fn selector(generator: &mut SchemaGenerator) -> Schema {
+    Borrowed::of::<LabelSelector>(generator)
+        .set("matchExpressions", "maxItems", 64)
+        .set("matchExpressions.[].operator", "enum", ["In", "NotIn", "Exists", "DoesNotExist"])
+        .require(
+            "matchExpressions.[]",
+            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+            "give values for In and NotIn, and none for Exists and DoesNotExist",
+        )
+        .finish()
 }

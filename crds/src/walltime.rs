@@ -41,6 +41,11 @@ impl Delay {
 }
 
 impl Walltime {
+    /// At least a second.
+    pub fn from_seconds(seconds: u32) -> Self {
+        Self(Delay::from_seconds(seconds.max(1)))
+    }
+
     pub fn seconds(self) -> u32 {
         self.0.seconds()
     }

@@ -33,6 +33,7 @@ spec:
             - --start-timeout={{ .Values.jobs.startTimeout }}
             - --node-timeout={{ .Values.jobs.nodeTimeout }}
             - --max-disruptions={{ .Values.jobs.maxDisruptions }}
+            - --half-life={{ .Values.fairShare.halfLife }}
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -12,19 +12,28 @@ metadata:
   labels: {{- include "berth.labels" . | nindent 4 }}
 rules:
   - apiGroups: [berth.dev]
-    resources: [hpcjobs, queues, nodeclasses, reservations]
+    resources: [hpcjobs, queues, nodeclasses, reservations, accounts, licenses]
     verbs: [list, watch]
   # The status alone: the operator cannot write a job's spec.
   - apiGroups: [berth.dev]
-    resources: [hpcjobs/status, nodeclasses/status, reservations/status]
+    resources:
+      [hpcjobs/status, queues/status, nodeclasses/status, reservations/status, accounts/status, licenses/status]
     verbs: [patch]
+  # The Account named "default" keeps the charges of the namespaces that are in no other.
+  - apiGroups: [berth.dev]
+    resources: [accounts]
+    verbs: [create]
+  # A job's user counts only while the policy that checks it is in force.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch]
   {{- if .Values.createDefaultQueue }}
   - apiGroups: [berth.dev]
     resources: [queues]
     verbs: [create]
   {{- end }}
   - apiGroups: [""]
-    resources: [nodes, resourcequotas, limitranges]
+    resources: [nodes, namespaces, resourcequotas, limitranges]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]

@@ -27,7 +27,7 @@ metadata:
   labels: {{- include "berth.labels" . | nindent 4 }}
 rules:
   - apiGroups: [berth.dev]
-    resources: [queues, nodeclasses, reservations]
+    resources: [queues, nodeclasses, reservations, licenses]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

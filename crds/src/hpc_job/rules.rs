@@ -7,10 +7,13 @@ use crate::schema::field_rule;
 /// Each of these tasks is a pod, and all are created at once.
 const MAX_EACH_TASKS: u32 = 10_000;
 
+/// The status records the indices for which each such dependency is met.
+const MAX_EACH_INDEX: u32 = 3;
+
 const MPI_LAUNCHER: &str = r"(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?";
 
-/// The fields that still mean something after a job has left the queue.
-const ALWAYS_EDITABLE: [&str; 4] = ["suspend", "cancel", "retries", "requeueOn"];
+/// The fields that still mean something after a job has left the queue, and one that never changes.
+const UNFROZEN: [&str; 5] = ["suspend", "cancel", "retries", "requeueOn", "user"];
 
 pub fn spec_rules() -> Vec<Value> {
     let is_mpi = "self.?launch.orValue('Each') == 'MPI'";
@@ -61,6 +64,34 @@ pub fn spec_rules() -> Vec<Value> {
             "!has(self.workingDir) || self.workingDir.startsWith('/')",
             "must be an absolute path, such as /data/run",
         ),
+        field_rule(
+            "output",
+            "!has(self.output) || self.output.matches('^/([^%]|%[jatrN%])*([^%/]|%[jatrN%])$')",
+            "must be a file's absolute path, in which % stands only before j, a, t, r, N or %",
+        ),
+        field_rule(
+            "command",
+            "!(has(self.output) || has(self.signal)) || has(self.command) || has(self.script)",
+            "output and signal need a command or a script, which Berth's agent then runs",
+        ),
+        field_rule(
+            "user",
+            "has(self.user) == has(oldSelf.user) && (!has(self.user) || self.user == oldSelf.user)",
+            "cannot be changed: delete the job and create a new one",
+        ),
+        field_rule(
+            "user",
+            "!has(self.user) || !self.user.startsWith('namespace/')",
+            "names that start with namespace/ stand for the jobs that have no user",
+        ),
+        field_rule(
+            "after",
+            &format!(
+                "!has(self.after) || size(self.after.filter(it, it.?eachIndex.orValue(false))) \
+                 <= (has(self.array) ? {MAX_EACH_INDEX} : 0)"
+            ),
+            &format!("eachIndex is for arrays, each of which may have it {MAX_EACH_INDEX} times"),
+        ),
     ]
 }
 
@@ -80,6 +111,13 @@ pub fn root_rules<'a>(spec_fields: impl Iterator<Item = &'a String>) -> Vec<Valu
                 ),
                 "can be changed until the job ends, and removed only while it is Pending",
             ),
+            "array" => (
+                format!(
+                    "({is_pending} && !oldSelf.?status.?startedAt.hasValue()) || (has(self.spec.array) \
+                     && has(oldSelf.spec.array) && self.spec.array.indices == oldSelf.spec.array.indices)"
+                ),
+                "only its parallelism can be changed once the job has started",
+            ),
             _ => (
                 is_pending.into(),
                 "can be edited only while the job is Pending: suspend a running job and wait for \
@@ -88,5 +126,5 @@ pub fn root_rules<'a>(spec_fields: impl Iterator<Item = &'a String>) -> Vec<Valu
         };
         field_rule(&format!("spec.{field}"), &format!("{editable} || {unchanged}"), message)
     };
-    spec_fields.filter(|field| !ALWAYS_EDITABLE.contains(&field.as_str())).map(rule).collect()
+    spec_fields.filter(|field| !UNFROZEN.contains(&field.as_str())).map(rule).collect()
 }

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use super::{ArrayStatus, Met};
 use crate::{Delay, Walltime, schema::Borrowed};
 
 /// Where the job is in its life, and why.
@@ -23,6 +24,30 @@ pub struct HpcJobStatus {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 
+    /// The Queue that has accepted the job and, once it starts, the one that it runs in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+
+    /// The routing queues that brought it there, from the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routed_by: Vec<String>,
+
+    /// Whose job it counted as when it last started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+
+    /// What it costs, and to whom.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
+
+    /// How far an array has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array: Option<Box<ArrayStatus>>,
+
+    /// The dependencies that have been met. They stay so if their jobs are deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub met_dependencies: Vec<Met>,
+
     /// When a waiting job is likely to start. This is a forecast, and may move either way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_start: Option<Time>,
@@ -35,7 +60,8 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation_moved: Option<String>,
 
-    /// When the job was last released from `spec.suspend`. Its wait counts from then.
+    /// When `spec.suspend` or its dependencies last let it go, or `requeueOn` queued it afresh. Its
+    /// wait counts from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed_at: Option<Time>,
 
@@ -62,6 +88,18 @@ pub struct HpcJobStatus {
     /// Attempts that the cluster ended: lost nodes, evictions and failed starts.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub disruptions: u32,
+
+    /// Attempts that `requeueOn.timeout` or `requeueOn.exitCodes` ran again.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub requeues: u32,
+
+    /// Attempts that made way for a job of a higher queue. These count against nothing.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub preemptions: u32,
+
+    /// Set once the running attempt has been given notice. `deadline` is then when that ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preempted_at: Option<Time>,
 
     /// Nodes on which an attempt was disrupted. The job returns to them only if it has no others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -138,6 +176,23 @@ pub struct Promise {
 
     /// Each of those nodes, and the tasks that it has room for.
     pub allocation: Vec<NodeShare>,
+
+    /// For a job in a routing queue, the Queues after that one on the way to those nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub route: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Charge {
+    /// The Account that pays for the latest attempt.
+    pub account: String,
+
+    /// The cores that it pays for while that runs.
+    pub cores: f64,
+
+    /// The charge for all attempts that have ended.
+    pub core_seconds: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -185,6 +240,19 @@ pub enum Phase {
     Cancelled,
 }
 
+impl HpcJobStatus {
+    /// The Secrets of its attempts, or of its indices'.
+    pub fn key_secrets(&self) -> impl Iterator<Item = &String> {
+        let cohorts = self.array.iter().flat_map(|array| &array.active);
+        cohorts.map(|cohort| &cohort.state).chain([self]).filter_map(|it| it.key_secret.as_ref())
+    }
+
+    /// The queues that a job which has started came through, and last the one that it runs in.
+    pub fn route(&self) -> impl DoubleEndedIterator<Item = &String> + Clone {
+        self.routed_by.iter().chain(&self.queue)
+    }
+}
+
 impl Phase {
     /// The job holds nodes.
     pub fn is_active(self) -> bool {
@@ -206,12 +274,20 @@ pub enum Reason {
     Unschedulable,
     QueueNotFound,
     QueueLimit,
+    QueueClosed,
+    QueueStopped,
+    Account,
+    Budget,
     Quota,
+    Licenses,
+    Dependency,
+    DependencyFailed,
     Volume,
     AdmissionDenied,
     AdmissionPending,
     Suspended,
     Interrupted,
+    Preempted,
 
     // Why it is still starting.
     StartBlocked,
@@ -221,6 +297,7 @@ pub enum Reason {
     Error,
     OutOfMemory,
     Walltime,
+    Checkpoint,
     Cancelled,
     Invalid,
 
@@ -233,9 +310,27 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// An attempt went wrong, by its own fault or the cluster's.
+    pub fn is_mishap(self) -> bool {
+        matches!(self, Self::Error | Self::OutOfMemory | Self::Walltime | Self::Invalid)
+            || self.is_disruption()
+    }
+
+    pub fn is_disruption(self) -> bool {
+        matches!(
+            self,
+            Self::NodeLost | Self::PodLost | Self::PodRejected | Self::StartFailed | Self::SlowNode
+        )
+    }
+
+    /// Its owner holds the job back, so its wait has not begun.
+    pub fn stops_the_clock(self) -> bool {
+        matches!(self, Self::Suspended | Self::Dependency | Self::DependencyFailed)
+    }
+
     /// The job waits its turn, and nothing is amiss.
     pub fn is_queueing(self) -> bool {
-        matches!(self, Self::Resources | Self::Priority | Self::Reservation)
+        matches!(self, Self::Resources | Self::Priority | Self::Reservation | Self::Licenses)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::{DeepMerge, api::core::v1::PodSpec};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,18 @@ pub struct TemplateMetadata {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "metadata_map_schema")]
     pub annotations: BTreeMap<String, String>,
+}
+
+impl Template {
+    /// Lays another template over this one, as a strategic merge patch would.
+    pub fn overlay(&mut self, other: Self) {
+        if let Some(TemplateMetadata { labels, annotations }) = other.metadata {
+            let metadata = self.metadata.get_or_insert_default();
+            metadata.labels.extend(labels);
+            metadata.annotations.extend(annotations);
+        }
+        self.spec.merge_from(other.spec);
+    }
 }
 
 fn metadata_map_schema(generator: &mut SchemaGenerator) -> Schema {

@@ -33,5 +33,8 @@ pub const FAILURE_PREFIX: &str = "berth-agent: ";
 /// The agent's exit code when it failed. A user's program may use it too: the message tells which.
 pub const FAILURE_CODE: u8 = 125;
 
+/// The exit code of a program that succeeded, but whose output could not be saved.
+pub const OUTPUT_LOST: u8 = 74;
+
 /// Where the kubelet reads a container's termination message.
 pub const TERMINATION_LOG: &str = "/dev/termination-log";

@@ -27,9 +27,10 @@ enum Format {
 
 impl Options {
     pub fn init(&self) -> Result<()> {
-        // A mistyped level reads as a module's name, and must not silence all others.
-        let filter =
-            EnvFilter::try_new(format!("info,{}", self.log)).context("cannot read --log")?;
+        // A mistyped level reads as a module's name, and must not silence all others. Nor
+        // may a level silence the accounting records.
+        let filter = EnvFilter::try_new(format!("info,berth::accounting=info,{}", self.log))
+            .context("cannot read --log")?;
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
         match self.log_format {
             Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),

@@ -1,7 +1,7 @@
 //! `berth operator`.
 
 use anyhow::Result;
-use berth_controller::Settings;
+use berth_controller::{Settings, policy::HALF_LIFE};
 use berth_crds::Walltime;
 use clap::{ArgAction, Args};
 use kube::Config;
@@ -39,6 +39,10 @@ pub struct Options {
     #[arg(long, value_name = "COUNT", default_value_t = 10)]
     max_disruptions: u32,
 
+    /// How long it takes for usage to count half in fair share
+    #[arg(long, value_name = "TIME", default_value = HALF_LIFE)]
+    half_life: Walltime,
+
     /// How long a standby waits for a silent leader
     #[arg(long, value_name = "TIME", default_value = "15s")]
     lease_duration: Walltime,
@@ -55,6 +59,7 @@ impl Options {
             start_timeout: self.start_timeout.duration(),
             node_timeout: self.node_timeout.duration(),
             max_disruptions: self.max_disruptions,
+            half_life: self.half_life.seconds(),
         };
         let shutdown = CancellationToken::new();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {

@@ -8,7 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use berth_crds::{Delay, HostList, hpc_job::Placement};
+use berth_controller::policy::HALF_LIFE;
+use berth_crds::{Delay, HostList, Walltime, hpc_job::Placement};
 use berth_simulator::{
     Cluster, Log, Policy, Report, Schedule, Workload, read_placement, read_text, replay,
 };
@@ -31,15 +32,15 @@ pub struct Options {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), conflicts_with = "cluster")]
     cores: Option<u32>,
 
-    /// Replay on these Node, NodeClass and Queue manifests
+    /// Replay on these manifests: Nodes, NodeClasses, Queues, Accounts, Licenses and model HpcJobs
     #[arg(long, value_name = "FILE")]
     cluster: Option<PathBuf>,
 
-    /// The Queue that all jobs go to [default: "default", or the only one]
+    /// The Queue of the jobs that no model matches [default: "default", or the only one]
     #[arg(long, value_name = "NAME", requires = "cluster", conflicts_with = "cores")]
     queue: Option<String>,
 
-    /// The spec.placement of every job, such as '{maxNodes: 2, topology: {within: rack}}'
+    /// The spec.placement of those jobs, such as '{maxNodes: 2, topology: {within: rack}}'
     #[arg(long, value_name = "YAML", requires = "cluster", conflicts_with = "cores", value_parser = read_placement)]
     placement: Option<Placement>,
 
@@ -47,14 +48,18 @@ pub struct Options {
     #[arg(long, value_name = "NODES=FACTOR", requires = "cluster", conflicts_with = "cores", value_parser = read_slowdown)]
     slow: Vec<(HostList, f64)>,
 
-    /// The policies to compare, of default, easy, weights, first-fit and least-allocated. JSON and
-    /// --schedule are about the first
+    /// The policies to compare, of default, easy, weights, first-fit, least-allocated and
+    /// first-match. JSON and --schedule are about the first
     #[arg(long, value_name = "NAME", value_delimiter = ',', default_value = "default,easy")]
     policy: Vec<Policy>,
 
     /// Try this in place of the queue's reserveAfter
     #[arg(long, value_name = "TIME")]
     reserve_after: Option<Delay>,
+
+    /// How long it takes for usage to count half in fair share
+    #[arg(long, value_name = "TIME", default_value = HALF_LIFE)]
+    half_life: Walltime,
 
     /// Also forecast each start at submission, and report the error. This is slower
     #[arg(long)]
@@ -87,7 +92,7 @@ impl Options {
         let workload = Workload::new(&log, self.cluster(&log)?, &[placement], |_| 0);
         ensure!(
             workload.misses.is_empty(),
-            "cannot use --placement. {}",
+            "cannot use a placement. {}",
             workload.misses.join(" ")
         );
         ensure!(!workload.is_empty(), "no job can be replayed. {}", workload.describe_skipped());
@@ -150,7 +155,7 @@ impl Options {
                     .context("the log has no MaxProcs header: give --cores or --cluster")?,
             ),
         };
-        Ok(cluster.reserving_after(self.reserve_after))
+        Ok(cluster.reserving_after(self.reserve_after).with_half_life(self.half_life))
     }
 
     /// A thread and a bar a policy. Bars show only on a terminal.

@@ -31,9 +31,12 @@ pub struct Probe {
     pub pod: Pod,
 }
 
+/// A spec, and a digest of what a route adds to its pods.
+pub type Question = (Fingerprint, u64);
+
 /// Matches an answer to its question.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Ticket(Fingerprint, u64);
+pub struct Ticket(Question, u64);
 
 #[derive(Clone, Debug)]
 pub enum Answer {
@@ -46,16 +49,9 @@ pub enum Answer {
     Invalid(String),
 }
 
-/// What shapes a pod besides the job's spec.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Context {
-    pub has_deadline: bool,
-    pub limits: Limits,
-}
-
 pub struct Entry {
     namespace: String,
-    context: Context,
+    limits: Limits,
     /// The dry run under way.
     ticket: Option<Ticket>,
     pub answer: Option<Answer>,
@@ -75,7 +71,7 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Admissions {
-    entries: HashMap<Fingerprint, Entry>,
+    entries: HashMap<Question, Entry>,
     tickets: u64,
     pub last_answer: Timestamp,
 }
@@ -83,25 +79,26 @@ pub struct Admissions {
 impl Admissions {
     /// Which answer serves a job. Its family's does while that is good news. A refusal may be
     /// about what one sibling runs, and so may a failed attempt, so then each job asks for itself.
-    pub fn key_for(&self, job: &Job) -> Fingerprint {
+    pub fn key_for(&self, job: &Job, route: u64) -> Question {
         let has_tried = job.status.as_ref().is_some_and(|status| status.attempts > 0);
-        let of_family = self.entries.get(&job.family).and_then(|entry| entry.answer.as_ref());
+        let of_family =
+            self.entries.get(&(job.family, route)).and_then(|entry| entry.answer.as_ref());
         let is_refused = matches!(of_family, Some(Answer::Refused(..) | Answer::Invalid(_)));
-        let has_asked = self.entries.contains_key(&job.fingerprint);
-        if has_tried || is_refused || has_asked { job.fingerprint } else { job.family }
+        let has_asked = self.entries.contains_key(&(job.fingerprint, route));
+        (if has_tried || is_refused || has_asked { job.fingerprint } else { job.family }, route)
     }
 
     /// What is known under a key, and a ticket if a dry run should be made now.
     pub fn look_up(
         &mut self,
-        key: Fingerprint,
+        key: Question,
         job: &Job,
-        context: Context,
+        limits: Limits,
         now: Timestamp,
     ) -> (&Entry, Option<Ticket>) {
         let unasked = || Entry {
             namespace: job.key.namespace.clone(),
-            context,
+            limits,
             ticket: None,
             answer: None,
             since: now,
@@ -109,7 +106,7 @@ impl Admissions {
             in_use: true,
         };
         let entry = self.entries.entry(key).or_insert_with(unasked);
-        if entry.context != context || entry.since + FRESH < job.arrival.0.min(now) {
+        if entry.limits != limits || entry.since + FRESH < job.arrival.0.min(now) {
             *entry = unasked();
         }
         entry.in_use = true;
@@ -135,8 +132,8 @@ impl Admissions {
 
     /// The quota seems to have room again, so the real answer can be had. Returns whether that
     /// changes anything.
-    pub fn ask_again(&mut self, fingerprint: Fingerprint, now: Timestamp) -> bool {
-        let Some(entry) = self.entries.get_mut(&fingerprint) else { return false };
+    pub fn ask_again(&mut self, question: Question, now: Timestamp) -> bool {
+        let Some(entry) = self.entries.get_mut(&question) else { return false };
         let was_over_quota = matches!(entry.answer, Some(Answer::OverQuota(..)));
         match entry.answer.take() {
             // With no answer on file, the job keeps its place while the server is asked.
@@ -151,8 +148,7 @@ impl Admissions {
     }
 
     pub fn forget(&mut self, job: &Job) {
-        self.entries.remove(&job.fingerprint);
-        self.entries.remove(&job.family);
+        self.entries.retain(|(spec, _), _| ![job.fingerprint, job.family].contains(spec));
     }
 
     pub fn forget_namespace(&mut self, namespace: &str) {

@@ -5,9 +5,11 @@
 
 mod alarms;
 mod archive;
+mod arrays;
 mod dispatch;
 mod errands;
 mod forecasts;
+mod ledgers;
 mod observe;
 mod reports;
 mod settle;
@@ -19,6 +21,7 @@ use std::{
 };
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use tokio::{
@@ -30,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     alarms::{Alarm, Alarms},
     archive::Archive,
+    arrays::Arrays,
     errands::Errands,
     forecasts::Forecasts,
     reports::Reports,
@@ -37,6 +41,8 @@ use self::{
 };
 use crate::{
     Settings,
+    books::Books,
+    dependencies::Dependencies,
     executor::Executor,
     health::Readiness,
     index::{Index, Watches},
@@ -59,6 +65,11 @@ pub struct Engine {
     index: Index,
     scheduler: Scheduler,
     memories: HashMap<Key, Memory>,
+    dependencies: Dependencies,
+    books: Books,
+    arrays: Arrays,
+    /// A Queue or an Account has changed since the index was linked.
+    needs_linking: bool,
     alarms: Alarms,
     needs_plan: bool,
     rest_until: Timestamp,
@@ -83,6 +94,10 @@ impl Engine {
             index: Index::default(),
             scheduler: Scheduler::default(),
             memories: HashMap::new(),
+            dependencies: Dependencies::default(),
+            books: Books::default(),
+            arrays: Arrays::default(),
+            needs_linking: true,
             alarms: Alarms::default(),
             needs_plan: true,
             rest_until: Timestamp::MIN,
@@ -128,7 +143,8 @@ impl Engine {
             match alarm {
                 Alarm::Plan => self.needs_plan = true,
                 Alarm::Forecast => self.needs_plan |= self.forecasts.next.is_none(),
-                Alarm::Errands | Alarm::Archive | Alarm::Classes => {}
+                Alarm::Errands | Alarm::Archive | Alarm::Reports | Alarm::Ledgers => {}
+                Alarm::Renewal => self.reports.are_stale = true,
                 Alarm::Job(key) => {
                     self.needs_plan |= self.failing.contains_key(&key);
                     self.touched.insert(key);
@@ -138,6 +154,9 @@ impl Engine {
         if !self.index.is_synced() {
             return;
         }
+        if std::mem::take(&mut self.needs_linking) {
+            self.index.link();
+        }
         if self.needs_plan && Timestamp::now() < self.rest_until {
             self.alarms.set(Alarm::Plan, Some(self.rest_until));
         } else if std::mem::take(&mut self.needs_plan) {
@@ -145,10 +164,18 @@ impl Engine {
             self.plan();
             self.rest_until = Timestamp::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         }
-        for key in std::mem::take(&mut self.touched) {
-            self.advance(key, false);
+        // An index touches its array.
+        while !self.touched.is_empty() {
+            for key in std::mem::take(&mut self.touched)
+                .into_iter()
+                .sorted_by_key(|it| it.in_array().is_none())
+            {
+                self.touched.swap_remove(&key);
+                self.advance(key, false);
+            }
         }
-        self.report_on_classes();
+        self.report_on_policy();
+        self.write_ledgers();
         self.run_errands();
         self.run_forecast();
         self.save_archive(false);
@@ -156,15 +183,24 @@ impl Engine {
 
     fn plan(&mut self) {
         let now = Timestamp::now();
+        self.touched.extend(self.dependencies.review(&self.index));
+        self.draw_indices(now);
         let launching: Vec<_> = self.busy.values().flatten().collect();
         let inputs = Inputs {
             launching: &launching,
             index: &self.index,
             memories: &self.memories,
+            dependencies: &self.dependencies,
+            books: &self.books,
             settings: &self.settings,
             now,
         };
-        let outputs = self.scheduler.pass(inputs, |key| self.failing.get(key)?.trouble(now));
+        // An index is written as part of its array.
+        let failure =
+            |key: &Key| self.failing.get(key).or_else(|| self.failing.get(&key.in_array()?.0));
+        let is_well = self.failing.is_empty();
+        let outputs =
+            self.scheduler.pass(inputs, |key| (!is_well).then(|| failure(key)?.trouble(now))?);
         self.alarms.set(Alarm::Plan, outputs.again_at);
         for probe in outputs.probes {
             self.spawn(|executor| async move {
@@ -182,7 +218,7 @@ impl Engine {
             self.report_on_reservation(reservation, status);
         }
         outputs.turns.iter().for_each(|turn| self.on_turn(turn));
-        self.reports.are_classes_stale = true;
+        self.reports.are_stale = true;
         self.forecasts.next = outputs.forecast;
     }
 

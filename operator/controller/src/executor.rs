@@ -5,7 +5,9 @@ mod gate;
 mod history;
 mod probe;
 
-use berth_crds::{HpcJobStatus, labels};
+use std::collections::HashSet;
+
+use berth_crds::{Account, AccountSpec, HpcJobStatus, account, labels};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     core::v1::{Pod, Secret},
@@ -84,11 +86,18 @@ impl Executor {
     /// Fails if the job has changed since it was seen. Keys go before the status that names them.
     async fn write_status(&self, job: &Job, status: &HpcJobStatus) -> Result<RawJob, Error> {
         let namespace = &job.key.namespace;
-        let keys = job.status.as_ref().and_then(|before| before.key_secret.as_ref());
-        if let Some(secret) = keys.filter(|_| status.key_secret.is_none()) {
-            let (secrets, now) = (self.api::<Secret>(namespace), DeleteParams::default());
-            unless_gone(self.gate.send(namespace, Lane::Work, secrets.delete(secret, &now)).await)?;
-        }
+        let kept: HashSet<_> = status.key_secrets().collect();
+        let spent =
+            job.status.iter().flat_map(HpcJobStatus::key_secrets).filter(|it| !kept.contains(it));
+        let (secrets, now) = (&self.api::<Secret>(namespace), &DeleteParams::default());
+        let delete = |secret: String| async move {
+            unless_gone(self.gate.send(namespace, Lane::Work, secrets.delete(&secret, now)).await)
+                .map(drop)
+        };
+        concurrently(spent.cloned().collect(), delete)
+            .await
+            .into_iter()
+            .collect::<Result<(), _>>()?;
         let patch = replace_status(&job.resource_version, status);
         let (jobs, params) = (self.api::<RawJob>(namespace), PatchParams::default());
         self.gate
@@ -109,6 +118,15 @@ impl Executor {
         let patch = replace_status(version, status);
         let (api, params) = (Api::all(self.client.clone()), PatchParams::default());
         self.gate.send("", Lane::Reports, api.patch_status(name, &params, &patch)).await
+    }
+
+    pub async fn create_default_account(&self) -> Result<(), Error> {
+        let (api, params) = (Api::all(self.client.clone()), PostParams::default());
+        let account = Account::new(account::DEFAULT, AccountSpec::default());
+        match self.gate.send("", Lane::Reports, api.create(&params, &account)).await {
+            Err(Error::Refused(status)) if status.is_already_exists() => Ok(()),
+            created => created.map(drop),
+        }
     }
 
     async fn create_keys(&self, namespace: &str, metadata: ObjectMeta) -> Result<(), Error> {

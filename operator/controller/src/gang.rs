@@ -1,7 +1,8 @@
 //! How a job's tasks become pods.
 
 mod identity;
-pub mod names;
+mod names;
+pub mod output;
 mod pod;
 
 use std::collections::BTreeMap;

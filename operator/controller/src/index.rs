@@ -1,5 +1,6 @@
 //! The cluster as last seen.
 
+mod jobs;
 mod store;
 mod watch;
 
@@ -8,38 +9,51 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::QueueSpec;
-use berth_scheduler::{ResourceId, Resources};
+use berth_crds::{Reason, account::Period};
+use berth_scheduler::{ResourceId, Resources, Time};
 use k8s_openapi::api::core::v1::Toleration;
 use kube::core::SelectorExt;
 
-use self::store::{Delta, Store};
+use self::jobs::Jobs;
 pub use self::{
-    store::Change,
+    store::{Change, Delta, Store},
     watch::{Update, Watches},
 };
 use crate::model::{
     Key,
-    job::Job,
+    account::Account,
+    identity::{Namespace, Policy, PolicyBinding, USER_POLICY},
+    job::LiveJob,
+    license::License,
     member::Membership,
     node::{Node, NodeClass},
     pod::Pod,
     policy::{LimitRange, Limits, ResourceQuota},
+    queue::Queue,
     reservation::Reservation,
 };
+use crate::policy::{self, Family, Route, Routing};
 
 #[derive(Default)]
 pub struct Index {
-    pub jobs: Store<Job>,
+    pub jobs: Jobs,
     pub pods: Store<Pod>,
     pub nodes: Store<Node>,
     pub classes: Store<NodeClass>,
-    pub queues: Store<QueueSpec>,
+    pub queues: Store<Queue>,
+    pub accounts: Store<Account>,
+    pub licenses: Store<License>,
+    pub namespaces: Store<Namespace>,
+    pub policies: Store<Policy>,
+    pub bindings: Store<PolicyBinding>,
     pub reservations: Store<Reservation>,
     pub quotas: Store<ResourceQuota>,
     pub limit_ranges: Store<LimitRange>,
     /// Berth's own pods, by job and then by name.
-    gangs: HashMap<Key, BTreeMap<String, Arc<Pod>>>,
+    gangs: BTreeMap<Key, BTreeMap<String, Arc<Pod>>>,
+    /// By queue.
+    routings: HashMap<String, Routing>,
+    pub family: Family,
 }
 
 impl Index {
@@ -49,6 +63,11 @@ impl Index {
             && self.nodes.is_synced()
             && self.classes.is_synced()
             && self.queues.is_synced()
+            && self.accounts.is_synced()
+            && self.licenses.is_synced()
+            && self.namespaces.is_synced()
+            && self.policies.is_synced()
+            && self.bindings.is_synced()
             && self.reservations.is_synced()
             && self.quotas.is_synced()
             && self.limit_ranges.is_synced()
@@ -70,6 +89,62 @@ impl Index {
             }
         }
         deltas
+    }
+
+    /// Works out what follows from the specs of Queues and Accounts.
+    pub fn link(&mut self) {
+        let routing =
+            |queue: &Arc<Queue>| (queue.name().into(), Routing::from(queue, &self.queues));
+        self.routings = self.queues.values().map(routing).collect();
+        self.family = Family::new(&self.accounts);
+    }
+
+    pub fn routing(&self, queue: &str) -> Option<&Routing> {
+        self.routings.get(queue)
+    }
+
+    /// The route that a job has started by, as far as its queues still exist.
+    pub fn route_of(&self, job: LiveJob) -> Option<Arc<Route>> {
+        let names = job.status.route().map(String::as_str);
+        let mut known = self.routing(&job.spec.queue).into_iter().flat_map(|it| &it.routes);
+        known.find(|route| route.names().eq(names.clone())).cloned().or_else(|| {
+            self.queues.named(job.status.queue.as_ref()?)?;
+            let queues = names.filter_map(|name| self.queues.named(name)).cloned();
+            Some(Arc::new(Route::through(queues.collect())))
+        })
+    }
+
+    /// Whether a job's queue exists, and took the job before any closing.
+    pub fn accepts(&self, job: LiveJob) -> bool {
+        let array = job.job.key.in_array().and_then(|(array, _)| self.jobs.get(&array)?.live());
+        let LiveJob { job, spec, status } = array.unwrap_or(job);
+        let came_before = |closed_at| match status.route().next() {
+            Some(queue) => *queue == spec.queue,
+            None => status.reason != Some(Reason::QueueClosed) && job.arrival.0 < closed_at,
+        };
+        self.queues.named(&spec.queue).is_some_and(|queue| queue.closed_at.is_none_or(came_before))
+    }
+
+    /// A job's `spec.user`, if the policy that checks it was in force when the job was created.
+    pub fn checked_user<'a>(&self, LiveJob { job, spec, .. }: LiveJob<'a>) -> Option<&'a String> {
+        let user = spec.user.as_ref()?;
+        let since = self.policies.named(USER_POLICY)?.0.max(self.bindings.named(USER_POLICY)?.0);
+        (since <= job.arrival.0).then_some(user)
+    }
+
+    /// What an account and those within it have been charged in the present period.
+    pub fn spent(&self, account: &str, period: Period, now: Time) -> u64 {
+        let within = self
+            .accounts
+            .values()
+            .filter(|it| self.family.lineage(it.name()).any(|it| it == account));
+        let ledgers = within.filter_map(|account| account.ledger());
+        ledgers.map(|ledger| policy::spent(ledger, period, now)).fold(0, u64::saturating_add)
+    }
+
+    /// The indices of an array that have pods.
+    pub fn indices_with_pods(&self, array: &Key) -> impl Iterator<Item = &Key> {
+        self.gangs.range(array.indices()).map(|(index, _)| index)
     }
 
     /// The pods of all of a job's attempts.
@@ -124,24 +199,13 @@ impl Index {
         maxima.map(|max| max.get(resource)).filter(|&max| max > 0).min().unwrap_or(u64::MAX)
     }
 
-    pub fn classes_of_queue(&self, queue: &str) -> &[String] {
-        self.queues.named(queue).map_or(&[], |queue| &queue.node_classes)
-    }
-
-    /// Whether a node is in one of some classes. An empty list stands for every node.
-    pub fn in_any_class(&self, node: &Node, names: &[String]) -> bool {
-        let mut classes = names.iter().filter_map(|name| self.classes.named(name));
-        names.is_empty() || classes.any(|class| class.selector.matches(&node.labels))
-    }
-
     /// The tolerations that a job gets on a node, from those of its classes that the job may use.
     pub fn granted_tolerations(
         &self,
-        queue: &str,
+        of_queue: &[String],
         of_job: &[String],
         node: &Node,
     ) -> Vec<&Toleration> {
-        let of_queue = self.classes_of_queue(queue);
         let may_use =
             |name| of_queue.is_empty() || of_queue.contains(name) || of_job.contains(name);
         let classes = self

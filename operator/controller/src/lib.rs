@@ -1,7 +1,8 @@
 //! Berth's operator. Data flows one way:
 //!
 //! 1. Watches feed the `index`, which holds the cluster as the `model` sees it.
-//! 2. `schedule` turns the index into the planner's snapshot, and its plan into a verdict a job.
+//! 2. `schedule` turns the index into the planner's snapshot, by the site's `policy`, and its plan
+//!    into a verdict a job.
 //! 3. `lifecycle` turns a job, its pods and its verdict into the next step.
 //! 4. The `executor` carries steps out, and decides nothing.
 //!
@@ -9,7 +10,9 @@
 
 mod admission;
 mod backoff;
+mod books;
 mod client;
+mod dependencies;
 mod engine;
 mod executor;
 mod gang;
@@ -20,11 +23,17 @@ mod lease;
 mod lifecycle;
 mod model;
 mod operator;
+pub mod policy;
 mod schedule;
 mod settings;
 mod setup;
 mod uninstall;
 
 pub use self::{
-    client::connect, layout::Layout, operator::run, settings::Settings, uninstall::clean_up,
+    client::connect,
+    layout::{Layout, Manifests},
+    model::lap::digest,
+    operator::run,
+    settings::Settings,
+    uninstall::clean_up,
 };

@@ -3,37 +3,57 @@
 //! Every decision is written to the job's status before it is acted on, and every step can be
 //! repeated. So a successor carries on from wherever its predecessor died.
 
+mod array;
 mod attempt;
+mod billing;
 pub mod conditions;
 mod judge;
 mod launch;
+mod preemption;
 mod slow;
 mod tidy;
 mod transitions;
 mod waiting;
 mod walltime;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use berth_crds::{HpcJobStatus, Phase, Reason};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::api::ObjectMeta;
 
 use self::judge::Judgement;
-pub use self::{attempt::Attempt, judge::Ending, launch::refusal, tidy::Chore};
+pub use self::{
+    array::Staged,
+    attempt::Attempt,
+    judge::Ending,
+    launch::refusal,
+    tidy::{Chore, Owner},
+};
 use crate::{
     Settings,
+    books::Books,
+    dependencies::Dependencies,
     index::Index,
     model::{
         Key,
+        array::as_stored,
         job::{Job, LiveJob, Unreadable},
         profile::Profile,
     },
+    policy::Route,
     schedule::{Verdict, Victims, Waiting},
 };
 
 /// The most pods that one step writes, so that a cancellation need not wait for a whole gang.
 const BATCH: usize = 512;
+
+/// In bytes. An admission webhook's words can be of any length.
+const MAX_MESSAGE: usize = 4096;
 
 /// How long past its grace period a pod may take to stop before Berth no longer waits for it.
 pub const STOP_MARGIN: Duration = Duration::from_secs(15);
@@ -70,6 +90,8 @@ pub struct Memory {
     pub estimate: Option<Option<Timestamp>>,
     /// What the job was last planned with.
     pub profile: Option<Arc<Profile>>,
+    /// The route that it started by, as that was then.
+    pub route: Option<Arc<Route>>,
     pub keys_created: bool,
     /// The pods that have existed, by attempt and index. One that is missing now was lost.
     pub seen: HashSet<(u32, u32)>,
@@ -89,8 +111,9 @@ impl Memory {
 
     /// The job has left the queue, on the planner's word or a predecessor's.
     pub fn on_start(&mut self) {
-        if let Some(Verdict::Start(start)) = self.verdict.take() {
-            self.profile = Some(start.profile);
+        let verdict = self.verdict.take_if(|it| !matches!(it, Verdict::Preempt(_)));
+        if let Some(Verdict::Start(start)) = verdict {
+            (self.profile, self.route) = (Some(start.profile), Some(start.route));
         }
     }
 }
@@ -99,6 +122,13 @@ impl Memory {
 pub struct Situation<'a> {
     pub index: &'a Index,
     pub memory: &'a Memory,
+    pub memories: &'a HashMap<Key, Memory>,
+    pub dependencies: &'a Dependencies,
+    pub books: &'a Books,
+    /// For an array, the statuses that its indices are to have.
+    pub staged: &'a Staged,
+    /// For an index that has ended, whether its pods are one too many to keep.
+    pub is_pruned: bool,
     pub victims: Victims<'a>,
     pub settings: &'a Arc<Settings>,
     pub now: Timestamp,
@@ -111,12 +141,19 @@ impl Situation<'_> {
         if let Next::Do(_) = next {
             return next;
         }
-        let chores: Vec<_> = self.chores(key, job).take(BATCH).collect();
-        if chores.is_empty() { next } else { Next::Do(Step::Tidy(chores)) }
+        let chores: Vec<_> = self.chores(key).take(BATCH).collect();
+        match next {
+            _ if !chores.is_empty() => Next::Do(Step::Tidy(chores)),
+            Next::Idle(None) => Next::Idle(self.last_call(key)),
+            next => next,
+        }
     }
 
     fn advance(self, job: &Arc<Job>) -> Next {
         match (job.live(), &job.spec, &job.status) {
+            (Some(job), ..) if job.is_array() && !job.status.phase.is_final() => {
+                self.advance_array(job)
+            }
             (Some(job), ..) if job.status.phase.is_active() => self.advance_attempt(job),
             (Some(job), ..) if job.status.phase.is_final() => {
                 self.record(job.job, job.status.clone(), None)
@@ -144,6 +181,10 @@ impl Situation<'_> {
     fn advance_waiting(self, live: LiveJob) -> Next {
         let LiveJob { job, spec, status } = live;
         let next = match &self.memory.verdict {
+            // Its array answers for it until it starts.
+            verdict if job.is_draft() && !matches!(verdict, Some(Verdict::Start(_))) => {
+                return Next::Idle(None);
+            }
             _ if spec.cancel => self.end_waiting(status, Phase::Cancelled, &Ending::cancelled()),
             _ if spec.suspend => {
                 let Ending { reason, message, .. } = Ending::suspended();
@@ -154,7 +195,9 @@ impl Situation<'_> {
             Some(Verdict::Invalid(words)) => {
                 self.end_waiting(status, Phase::Failed, &Ending::invalid(words))
             }
-            Some(Verdict::Extend | Verdict::RefuseExtension(..)) | None => return Next::Idle(None),
+            Some(Verdict::Extend | Verdict::RefuseExtension(..) | Verdict::Preempt(_)) | None => {
+                return Next::Idle(None);
+            }
         };
         self.record(job, next, None)
     }
@@ -173,6 +216,9 @@ impl Situation<'_> {
                     if closed { self.close(&attempt, stopping) } else { stopping },
                     None,
                 )
+            }
+            Judgement::Open(until) if let Some(status) = self.give_notice(job) => {
+                self.record(job.job, status, until)
             }
             Judgement::Open(until) => match self.launch(&attempt) {
                 Some(step) => Next::Do(step),
@@ -199,15 +245,30 @@ impl Situation<'_> {
 
     /// Writes a status if it says anything new, and otherwise idles.
     fn record(self, job: &Arc<Job>, mut status: HpcJobStatus, until: Option<Timestamp>) -> Next {
-        // An admission webhook's words can be of any length.
-        status.message.truncate(status.message.floor_char_boundary(1024));
+        status.message.truncate(status.message.floor_char_boundary(MAX_MESSAGE));
+        if job.index.is_some() {
+            let is_news = job.status.as_ref() != Some(&as_stored(&status));
+            return if is_news {
+                Next::Do(Step::Record(job.clone(), Box::new(status)))
+            } else {
+                Next::Idle(until)
+            };
+        }
+        if let Some(live) = job.live().filter(|_| status.phase == Phase::Pending) {
+            status.queue = self.index.accepts(live).then(|| live.spec.queue.clone());
+            status.routed_by.clear();
+        }
+        if !job.phase().is_some_and(Phase::is_final) {
+            let readiness = self.dependencies.of(&job.key);
+            status.met_dependencies = readiness.map(|it| it.met.clone()).unwrap_or_default();
+        }
         status.observed_generation = job.generation;
         conditions::update(&mut status, self.now);
         let still_waits =
             |before: &HpcJobStatus| [before.phase, status.phase] == [Phase::Pending; 2];
         match &job.status {
             Some(before) if *before == status => Next::Idle(until),
-            Some(before) if still_waits(before) => {
+            Some(before) if still_waits(before) && self.staged.is_empty() => {
                 let errand = if waiting::is_refresh(before, &status) {
                     Next::Refresh
                 } else {

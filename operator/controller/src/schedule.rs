@@ -1,6 +1,7 @@
 //! A scheduling pass: from the index to the planner's snapshot, and from its plan to verdicts.
 
 mod candidate;
+mod census;
 mod class_status;
 mod conflicts;
 mod eligibility;
@@ -8,13 +9,17 @@ mod experience;
 mod explain;
 mod extension;
 mod fleet;
+mod limits;
 mod placed;
+mod preemption;
 mod promise;
 mod reservations;
 mod room;
 mod screen;
 mod slow;
+mod tenant;
 mod verdict;
+mod vetting;
 mod victims;
 
 use std::{collections::HashMap, sync::Arc};
@@ -23,12 +28,15 @@ use berth_crds::{NodeClassStatus, Phase, ReservationStatus};
 use berth_scheduler::{self as planner, Decision, Explainer, Plan, Snapshot, Time};
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
+use smallvec::SmallVec;
 
 use self::{
-    candidate::Candidate, experience::Experience, fleet::Fleet, promise::Standing,
-    reservations::Reserved, room::Room, screen::Screening, slow::SlowWatch,
+    candidate::Candidate, experience::Experience, fleet::Fleet, limits::Limits, promise::Standing,
+    reservations::Reserved, room::Room, screen::Screening, slow::SlowWatch, tenant::Tenant,
+    vetting::Vetting,
 };
 pub use self::{
+    census::Census,
     eligibility::NodeTable,
     explain::count,
     slow::{Dossier, Turn},
@@ -38,6 +46,8 @@ pub use self::{
 use crate::{
     Settings,
     admission::{Admissions, Probe},
+    books::Books,
+    dependencies::Dependencies,
     index::Index,
     lifecycle::Memory,
     model::{
@@ -55,6 +65,8 @@ pub struct Inputs<'a> {
     /// Jobs whose pods are being created right now.
     pub launching: &'a [&'a Arc<Job>],
     pub memories: &'a HashMap<Key, Memory>,
+    pub dependencies: &'a Dependencies,
+    pub books: &'a Books,
     pub settings: &'a Arc<Settings>,
     pub now: Timestamp,
 }
@@ -118,10 +130,10 @@ impl Scheduler {
         self.experience.slow.is_current = false;
     }
 
-    /// The NodeClasses whose status is out of date, unless a pass is due first.
+    /// The status that each NodeClass should have, unless a pass is due first.
     pub fn class_statuses(&self, index: &Index) -> Vec<(Arc<NodeClass>, NodeClassStatus)> {
         match self.is_table_current {
-            true => class_status::outdated(&self.nodes, &self.experience.slow, index),
+            true => class_status::statuses(&self.nodes, &self.experience.slow, index),
             false => Vec::new(),
         }
     }
@@ -132,7 +144,7 @@ impl Scheduler {
 
     pub fn pass(&mut self, inputs: Inputs, trouble: impl Fn(&Key) -> Option<Trouble>) -> Outputs {
         let mut outputs = Outputs::default();
-        let mut candidates = Vec::new();
+        let (mut candidates, mut vetting) = (Vec::new(), Vetting::default());
         let (mut is_asking, mut is_blind) = (false, false);
         for job in waiting(inputs) {
             let (standing, trouble) = (Standing::of(job, inputs), trouble(&job.job.key));
@@ -145,12 +157,13 @@ impl Scheduler {
                 outputs.again_by(not_before);
                 continue;
             }
-            match screen::screen(job, standing, &mut self.admissions, inputs, &mut outputs) {
-                Screening::Passed(candidate) if is_asking && !candidate.standing.exists() => {}
-                Screening::Passed(candidate) => {
-                    let is_confirmed = candidate.is_confirmed && trouble.is_none();
-                    candidates.push(Candidate { is_confirmed, ..*candidate })
-                }
+            let vetted = vetting.vet(job, inputs);
+            match screen::screen(job, vetted, standing, &mut self.admissions, inputs, &mut outputs)
+            {
+                Screening::Passed(_) if is_asking && !standing.exists() => {}
+                Screening::Passed(routes) => candidates.extend(routes.into_iter().map(|it| {
+                    Candidate { is_confirmed: it.is_confirmed && trouble.is_none(), ..it }
+                })),
                 Screening::Decided(verdict) => {
                     outputs.verdicts.push((job.job.key.clone(), verdict))
                 }
@@ -181,26 +194,40 @@ impl Scheduler {
         }
         let table = &mut self.nodes;
         table.check_eligibility(inputs.index, candidates);
-        let room = Room::new(table, candidates, &extending, &self.experience, inputs);
+        let mut room = Room::new(table, candidates, &extending, &self.experience, inputs);
+        let limits = Limits::new(candidates, &mut room, inputs);
+        outputs.again_by(limits.renewal.and_then(timestamp));
         let reserved = Reserved::new(table, &room, candidates, inputs);
         outputs.reservations = conflicts::outdated_statuses(&reserved, table, &room, inputs);
         outputs.again_by(room.next_overdue);
 
-        let (shapes, jobs) =
-            candidate::queue(candidates, table, &room, &reserved, &self.experience, inputs);
+        let reservations = reserved.for_planner();
+        let scene = candidate::Scene {
+            table,
+            room: &room,
+            limits: &limits,
+            reserved: &reserved,
+            experience: &self.experience,
+            inputs,
+        };
+        let (shapes, jobs, parties) = scene.queue(candidates, &reservations);
         let extensions = extending.iter().map(|wish| wish.extension(&room, &reserved)).collect();
-        let (nodes, quotas, quota_names) = room.into_parts();
+        let (notices, victims): (Vec<_>, _) = preemption::victims(&room, inputs).unzip();
+        let (nodes, mut quotas, mut quota_names) = room.into_parts();
+        limits.add_to(&mut quotas, &mut quota_names);
         let snapshot = Snapshot {
             now: time(inputs.now),
             order: planner::Order::default(),
             choice: planner::Choice::default(),
             topology: table.fleet.hardware.topology.clone(),
-            reservations: reserved.for_planner(),
+            reservations,
             nodes,
             quotas,
             shapes,
             jobs,
+            parties,
             extensions,
+            victims,
         };
         let plan = planner::plan(&snapshot);
         outputs.again_by(plan.again_at.and_then(timestamp));
@@ -209,6 +236,9 @@ impl Scheduler {
             outputs
                 .verdicts
                 .push((wish.job.job.key.clone(), extension::verdict(answer, &reserved)));
+        }
+        for (job, deadline) in plan.preempted.iter().map(|&victim| notices[victim]) {
+            outputs.verdicts.push((job.clone(), Verdict::Preempt(deadline)));
         }
         let words = explain::Words {
             snapshot: &snapshot,
@@ -219,11 +249,15 @@ impl Scheduler {
         };
         let (mut explainer, mut explained) = (Explainer::new(&snapshot, &plan), HashMap::new());
         let broken: HashMap<_, _> = plan.broken.iter().copied().collect();
-        for (index, (candidate, decision)) in candidates.iter().zip(&plan.decisions).enumerate() {
+        for first in candidates.iter().positions(|it| !it.is_alternative) {
+            let routes = snapshot.routes(first);
+            let chosen = routes.clone().find(|&it| plan.decisions[it] != Decision::Elsewhere);
+            let index = chosen.expect("a job has a decision");
+            let (candidate, decision) = (&candidates[index], &plan.decisions[index]);
             let verdict = match decision {
                 Decision::Start(shares) if candidate.is_confirmed => {
                     let placed = words.placed(index, candidate, shares);
-                    Verdict::Start(candidate.start(table.allocation(shares), placed))
+                    Verdict::Start(candidate.start(snapshot.shape_of(index), shares, placed, table))
                 }
                 Decision::Start(_) => {
                     let is_asked = self.admissions.ask_again(candidate.admission, inputs.now);
@@ -233,17 +267,34 @@ impl Scheduler {
                 // Its status must not claim to answer a spec that has not been weighed yet.
                 _ if candidate.is_stand_in && candidate.standing.is_edited => continue,
                 decision => {
-                    let why = explained
-                        .entry((candidate.admission, snapshot.shape_of(index).terms.within))
-                        .or_insert_with(|| words.wait(explainer.why(index), index, candidate));
-                    let breach = broken.get(&index).map(|breach| words.breach(breach));
-                    Verdict::Wait(promise::add(why.clone(), candidate, decision, breach, table))
+                    let kinds = routes
+                        .clone()
+                        .map(|it| (candidates[it].kind(), snapshot.shape_of(it).terms.within));
+                    let why =
+                        explained.entry(kinds.collect::<SmallVec<[_; 1]>>()).or_insert_with(|| {
+                            let explain = |it| words.wait(explainer.why(it), it, &candidates[it]);
+                            screen::summarize(
+                                &candidates[routes.clone()],
+                                routes.clone().map(explain).collect(),
+                            )
+                        });
+                    let breach = routes.clone().find_map(|it| broken.get(&it));
+                    let breach = breach.map(|breach| words.breach(breach));
+                    let routes = &candidates[routes];
+                    Verdict::Wait(promise::add(
+                        why.clone(),
+                        routes,
+                        candidate,
+                        decision,
+                        breach,
+                        table,
+                    ))
                 }
             };
             outputs.verdicts.push((candidate.job.job.key.clone(), verdict));
         }
 
-        if plan.decisions.iter().any(|it| !matches!(it, Decision::Start(_))) {
+        if plan.decisions.iter().any(|it| !matches!(it, Decision::Start(_) | Decision::Elsewhere)) {
             let jobs = candidates.iter().map(|it| it.job.job.clone()).collect();
             outputs.forecast = Some(Forecast { snapshot, plan, jobs });
         }
@@ -254,7 +305,7 @@ impl Scheduler {
 fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
     let live = inputs.index.jobs.values().filter_map(|job| job.live());
     live.filter(|job| job.status.phase == Phase::Pending && !job.spec.suspend && !job.spec.cancel)
-        .filter(|job| inputs.claim(&job.job.key).is_none())
+        .filter(|job| !job.is_array() && inputs.claim(&job.job.key).is_none())
         .sorted_by_key(|job| job.job.arrival)
 }
 
@@ -273,7 +324,7 @@ impl<'a> Inputs<'a> {
     }
 }
 
-fn time(at: Timestamp) -> Time {
+pub fn time(at: Timestamp) -> Time {
     Time(at.as_second())
 }
 

@@ -18,4 +18,6 @@ pub struct Settings {
     pub node_timeout: Duration,
     /// How many disruptions a job survives.
     pub max_disruptions: u32,
+    /// The seconds in which usage fades by half.
+    pub half_life: u32,
 }

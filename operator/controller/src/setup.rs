@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use berth_crds::{HpcJob, NodeClass, Queue, QueueSpec, Reservation, queue};
+use berth_crds::{HpcJob, Queue, QueueSpec, manifests, queue};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
-    Api, Client, CustomResourceExt, Resource, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{ListParams, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
@@ -23,18 +23,13 @@ const TRIES: u32 = 10;
 const RETRY: Duration = Duration::from_millis(500);
 
 pub async fn check_crds(client: &Client) -> Result<()> {
+    let wanted = manifests::plurals();
     for _ in 0..TRIES {
         let served = match client.list_api_group_resources(&HpcJob::api_version(&())).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Vec::new(),
             listed => listed.context("cannot reach the Kubernetes API")?.resources,
         };
-        let wanted = [
-            HpcJob::api_resource(),
-            Queue::api_resource(),
-            NodeClass::api_resource(),
-            Reservation::api_resource(),
-        ];
-        if wanted.iter().all(|kind| served.iter().any(|it| it.name == kind.plural)) {
+        if wanted.iter().all(|plural| served.iter().any(|it| it.name == *plural)) {
             return Ok(());
         }
         sleep(RETRY).await;

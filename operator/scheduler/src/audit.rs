@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use self::books::{Books, Owner};
 use crate::{
-    Booking, Decision, Firmness, NoPromise, NodeId, Order, Plan, QuotaId, ReservationId,
+    Booking, Decision, Firmness, Job, NoPromise, NodeId, Order, Plan, QuotaId, ReservationId,
     ResourceId, Shape, Share, Shield, Snapshot, Terms, Time,
 };
 
@@ -36,6 +36,10 @@ pub enum Violation {
     BadPromise(usize),
     #[error("job {0} is the first that is blocked, and has no shield")]
     Unshielded(usize),
+    #[error("job {0} starts or is promised by two routes, or is ruled out by none")]
+    Misrouted(usize),
+    #[error("victim {0} is stopped twice, or for no job that outranks it")]
+    Wronged(usize),
     #[error("job {0} waits longer than it must")]
     LeftWaiting(usize),
 }
@@ -48,7 +52,21 @@ pub fn audit(snapshot: &Snapshot, plan: &Plan) -> Result<(), Violation> {
         return Err(Violation::Undecided);
     }
     let mut books = Books::new(snapshot);
+    for (nth, &victim) in plan.preempted.iter().enumerate() {
+        let outranks = |(job, decision): (&Job, &Decision)| {
+            matches!(decision, Decision::Promise(_))
+                && job.priority.queue > snapshot.victims[victim].priority
+        };
+        if plan.preempted[..nth].contains(&victim)
+            || snapshot.victims[victim].loss.is_none()
+            || !snapshot.jobs.iter().zip(&plan.decisions).any(outranks)
+        {
+            return Err(Violation::Wronged(victim));
+        }
+        books.enter_departure(&snapshot.victims[victim]);
+    }
     for (job, decision) in plan.decisions.iter().enumerate() {
+        check_route(snapshot, plan, job)?;
         check_promise(snapshot, plan, job)?;
         if let Decision::Start(shares) = decision {
             check_gang(snapshot, job, shares, snapshot.now)?;
@@ -68,15 +86,30 @@ pub fn audit(snapshot: &Snapshot, plan: &Plan) -> Result<(), Violation> {
             books.check_room(*job, shares, *start)?;
         }
     }
+    // What was decided before a preemption did not know of the room that it frees.
+    if !plan.preempted.is_empty() {
+        return Ok(());
+    }
     check_earliest(&books, snapshot, plan)?;
     check_waiting(&books, snapshot, plan)
 }
 
+fn check_route(snapshot: &Snapshot, plan: &Plan, job: usize) -> Result<(), Violation> {
+    let decisions = &plan.decisions[snapshot.routes(job)];
+    let open = decisions.iter().filter(|it| **it != Decision::Elsewhere).count();
+    let waiting = decisions.iter().filter(|it| matches!(it, Decision::Wait(_))).count();
+    let is_sound = waiting == decisions.len() || (open, waiting) == (1, 0);
+    if is_sound { Ok(()) } else { Err(Violation::Misrouted(job)) }
+}
+
 fn check_promise(snapshot: &Snapshot, plan: &Plan, index: usize) -> Result<(), Violation> {
     let (job, decision) = (&snapshot.jobs[index], &plan.decisions[index]);
-    let is_met = |standing: &Booking| match decision {
-        Decision::Start(_) => snapshot.now <= standing.start,
-        _ => *decision == Decision::Keep,
+    let is_met = |standing: &Booking| {
+        plan.decisions[snapshot.routes(index)].iter().any(|decision| match decision {
+            Decision::Start(_) => snapshot.now <= standing.start,
+            Decision::Promise(sooner) => sooner.start < standing.start,
+            _ => *decision == Decision::Keep,
+        })
     };
     if !job.promise.iter().all(is_met) && plan.broken.iter().all(|&(it, _)| it != index) {
         return Err(Violation::SilentBreach(index));
@@ -84,7 +117,7 @@ fn check_promise(snapshot: &Snapshot, plan: &Plan, index: usize) -> Result<(), V
     let is_sound = match decision {
         Decision::Start(_) => true,
         Decision::Wait(NoPromise::NotDue) => job.due().is_none_or(|due| snapshot.now < due),
-        Decision::Wait(_) => true,
+        Decision::Wait(_) | Decision::Elsewhere => true,
         _ => decision
             .promise(job.promise.as_ref())
             .is_some_and(|it| snapshot.now < it.start && it.start < Time::EVENTUALLY),
@@ -159,17 +192,19 @@ fn check_earliest(books: &Books, snapshot: &Snapshot, plan: &Plan) -> Result<(),
 /// Up to the first shield, a job may wait only if it does not fit now, and will not fit later.
 fn check_waiting(books: &Books, snapshot: &Snapshot, plan: &Plan) -> Result<(), Violation> {
     // A senior job is shielded out of the queue's order.
-    if snapshot.order == Order::Score && plan.shields.iter().any(|it| it.firmness == Firmness::Firm)
+    if (snapshot.order == Order::Score || !snapshot.parties.is_empty())
+        && plan.shields.iter().any(|it| it.firmness == Firmness::Firm)
     {
         return Ok(());
     }
     for &job in &plan.queue {
-        let is_shielded = plan.shields.iter().any(|shield| shield.job == job);
+        let is_shielded =
+            plan.shields.iter().any(|shield| snapshot.routes(job).contains(&shield.job));
         // A job that would spill lets later ones go first.
         let may_spill = !shape_at(snapshot, job, snapshot.now).terms.scarcer.is_clear();
         if !has_quota(snapshot, job)
             && !may_spill
-            && !matches!(plan.decisions[job], Decision::Start(_))
+            && !matches!(plan.decisions[job], Decision::Start(_) | Decision::Elsewhere)
         {
             if books.fits(job, snapshot.now) {
                 return Err(Violation::LeftWaiting(job));

@@ -6,14 +6,16 @@ mod fit;
 mod ledger;
 mod search;
 
-use std::{cell::OnceCell, ops::Range};
+use std::{cell::OnceCell, collections::BTreeMap, ops::Range};
 
 use self::{bounds::Bounds, ledger::Ledger};
 pub use self::{calendar::Calendar, fit::Fit};
 use crate::{
-    Booking, Hold, Job, Node, NodeId, ResourceId, Resources, Shape, ShapeId, Share, Snapshot, Span,
-    Time, timeline::Timeline,
+    Booking, Hold, Job, Node, NodeId, QuotaId, ResourceId, Resources, Shape, ShapeId, Share,
+    Snapshot, Span, Time, timeline::Timeline,
 };
+
+type Held<Place> = BTreeMap<Place, Resources>;
 
 pub struct Board<'a> {
     snapshot: &'a Snapshot,
@@ -159,10 +161,51 @@ impl<'a> Board<'a> {
         self.bounds.forget_from(window.start);
     }
 
-    pub fn take(&mut self, node: NodeId, resources: &Resources, window: &Range<Time>) {
-        for (resource, amount) in resources.iter() {
-            self.lane_mut(resource)[node.0].take(amount, window);
+    /// Takes what a running job holds, for some more time.
+    pub fn take(&mut self, held: &Held<NodeId>, charged: &Held<QuotaId>, window: &Range<Time>) {
+        self.change_held(held, charged, |timeline, amount| timeline.take(amount, window));
+    }
+
+    pub fn give_back(
+        &mut self,
+        held: &Held<NodeId>,
+        charged: &Held<QuotaId>,
+        window: &Range<Time>,
+    ) {
+        self.change_held(held, charged, |timeline, amount| timeline.give_back(amount, window));
+        self.bounds.forget_from(window.start);
+    }
+
+    /// The share that is taken now of a shape's fullest resource, and then of its fullest quota.
+    pub fn load(&self, shape: &Shape) -> (f64, f64) {
+        let (snapshot, now) = (self.snapshot, Span::INSTANT.from(self.snapshot.now));
+        let taken = |free: f64, all: f64| 1.0 - free / all.max(1.0);
+        let of_nodes = shape.demand.needs().map(|need| {
+            let (free, all) = snapshot.usable(shape).fold((0.0, 0.0), |(free, all), node| {
+                let capacity = snapshot.nodes[node.0].capacity.get(need.resource);
+                (free + self.free(node, need.resource, &now) as f64, all + capacity as f64)
+            });
+            taken(free, all)
+        });
+        let of_quotas = shape.quotas.iter().filter(|it| !snapshot.quotas[it.0].is_stock);
+        let of_quotas = of_quotas.flat_map(|&quota| {
+            let limits = snapshot.quotas[quota.0].limits.iter().filter(|&&(_, limit)| limit > 0);
+            let now = &now;
+            limits.map(move |&(id, all)| taken(self.ledger.free(quota, id, now) as f64, all as f64))
+        });
+        (of_nodes.fold(0.0, f64::max), of_quotas.fold(0.0, f64::max))
+    }
+
+    fn change_held(
+        &mut self,
+        held: &Held<NodeId>,
+        charged: &Held<QuotaId>,
+        edit: impl Fn(&mut Timeline, u64),
+    ) {
+        for (node, resources) in held {
+            resources.iter().for_each(|(id, amount)| edit(&mut self.lane_mut(id)[node.0], amount));
         }
+        charged.iter().for_each(|(&quota, charge)| self.ledger.change(&[quota], charge, &edit));
     }
 
     fn change(&mut self, shape: &Shape, shares: &[Share], edit: impl Fn(&mut Timeline, u64)) {

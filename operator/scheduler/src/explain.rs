@@ -160,7 +160,12 @@ impl<'a> Explainer<'a> {
     fn over_quota(&self, shape: &Shape, shares: &[Share]) -> Option<Wait> {
         let charge: Resources = shape.charge_for(shares);
         let now = Span::INSTANT.from(self.snapshot.now);
-        let (quota, resource) = self.board.ledger.shortfall(&shape.quotas, &charge, &now)?;
+        let too_small = shape.quotas.iter().find_map(|&quota| {
+            let mut limits = self.snapshot.quotas[quota.0].limits.iter();
+            limits.find(|&&(id, limit)| limit < charge.get(id)).map(|&(id, _)| (quota, id))
+        });
+        let (quota, resource) =
+            too_small.or_else(|| self.board.ledger.shortfall(&shape.quotas, &charge, &now))?;
         Some(Wait::Quota { quota, resource, needed: charge.get(resource) })
     }
 }

@@ -3,15 +3,16 @@
 use std::{cmp::Reverse, collections::HashMap, iter::zip};
 
 use crate::{
-    Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time,
+    Booking, Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time,
     board::{Board, Purpose},
+    fairness::Contest,
 };
 
 /// How many nodes a forecast may search in all. Jobs past that are forecast from pooled totals.
 const BUDGET: usize = 5_000_000;
 
 /// Each job that a plan leaves waiting with its likely start, by laying them out in turn. There is
-/// none for a job that waiting alone will not start.
+/// none for a job that waiting alone will not start. A job with alternatives is named by the first.
 pub fn forecast<'a>(
     snapshot: &'a Snapshot,
     plan: &'a Plan,
@@ -30,17 +31,22 @@ pub fn forecast<'a>(
             forecast.board.book(snapshot.shape_of(job), shares, &window);
         }
     }
-    let promise = |job: usize| plan.decisions[job].promise(snapshot.jobs[job].promise.as_ref());
-    let mut waiting = plan.queue.clone();
-    waiting.retain(|&job| !matches!(plan.decisions[job], Decision::Start(_)));
-    waiting.sort_by_key(|&index| {
+    let promise = |job: usize| {
+        let of_route = |it: usize| plan.decisions[it].promise(snapshot.jobs[it].promise.as_ref());
+        snapshot.routes(job).find_map(of_route).map(|promise| promise.start)
+    };
+    let starts = |route: usize| matches!(plan.decisions[route], Decision::Start(_));
+    let (mut waiting, contest) = (plan.queue.clone(), Contest::new(snapshot));
+    waiting.retain(|&job| !snapshot.jobs[job].is_alternative && !snapshot.routes(job).any(starts));
+    waiting.sort_by_cached_key(|&index| {
         let job = &snapshot.jobs[index];
-        let age = if snapshot.order.is_senior(job, snapshot.now) { index } else { usize::MAX };
-        (promise(index).map_or(Time::NEVER, |it| it.start), Reverse(job.priority), age)
+        let is_first = snapshot.order.is_senior(job, snapshot.now) && contest.is_in_turn(index);
+        let age = if is_first { index } else { usize::MAX };
+        (promise(index).unwrap_or(Time::NEVER), Reverse(job.priority), age)
     });
-    waiting.into_iter().map(move |job| {
-        (job, forecast.start(job).into_iter().chain(promise(job).map(|it| it.start)).min())
-    })
+    waiting
+        .into_iter()
+        .map(move |job| (job, forecast.start(job).into_iter().chain(promise(job)).min()))
 }
 
 fn next_event(snapshot: &Snapshot, plan: &Plan) -> Time {
@@ -65,31 +71,36 @@ struct Forecast<'a> {
 }
 
 impl Forecast<'_> {
-    fn start(&mut self, index: usize) -> Option<Time> {
-        let job = &self.snapshot.jobs[index];
-        let shape = &self.snapshot.shapes[self.snapshot.shape_at(job, Time::NEVER).0];
-        let (span, share) = (self.span(index), self.share(index)?);
-        let clock = self.pools.entry(&shape.suitable).or_insert(self.soonest.0 as f64);
-        let start = match self.budget.checked_sub(shape.suitable.count_ones(..)) {
-            Some(left) => {
-                self.budget = left;
-                let found = self
-                    .board
-                    .earliest(job, span, self.soonest, Purpose::Room)
-                    .filter(|it| it.start.is_known())?;
-                self.board.book(shape, &found.shares, &span.from(found.start));
-                found.start
-            }
-            None => {
-                let (calendar, from) = (&self.board.calendar, Time(*clock as i64));
-                let opening = |node| calendar.opening(node, shape.reservation, from, job.runtime);
-                // A few nodes stand for all.
-                self.snapshot.usable(shape).filter_map(opening).take(4).min()?
-            }
-        };
+    fn start(&mut self, job: usize) -> Option<Time> {
+        let found = self.snapshot.routes(job).filter_map(|route| Some((route, self.room(route)?)));
+        let (index, Booking { start, shares }) = found.min_by_key(|(_, room)| room.start)?;
+        let (shape, span) = (self.snapshot.shape_then(index, Time::NEVER), self.span(index));
+        if !shares.is_empty() {
+            self.board.book(shape, &shares, &span.from(start));
+        }
         // As if its nodes were one pool, which each job holds up for its share of its run.
-        *clock = (*clock + share * f64::from(job.guess.expected)).max(start.0 as f64);
+        let delay = self.share(index)? * f64::from(self.snapshot.jobs[index].guess.expected);
+        let clock = self.pools.entry(&shape.suitable).or_insert(self.soonest.0 as f64);
+        *clock = (*clock + delay).max(start.0 as f64);
         Some(start)
+    }
+
+    /// It names no nodes once the budget is spent.
+    fn room(&mut self, index: usize) -> Option<Booking> {
+        let (job, shape) =
+            (&self.snapshot.jobs[index], self.snapshot.shape_then(index, Time::NEVER));
+        self.share(index)?;
+        if let Some(left) = self.budget.checked_sub(shape.suitable.count_ones(..)) {
+            self.budget = left;
+            let found = self.board.earliest(job, self.span(index), self.soonest, Purpose::Room);
+            return found.filter(|it| it.start.is_known());
+        }
+        let from = self.pools.get(&shape.suitable).map_or(self.soonest, |&it| Time(it as i64));
+        let opening =
+            |node| self.board.calendar.opening(node, shape.reservation, from, job.runtime);
+        // A few nodes stand for all.
+        let start = self.snapshot.usable(shape).filter_map(opening).take(4).min()?;
+        Some(Booking { start, shares: Vec::new() })
     }
 
     fn share(&mut self, job: usize) -> Option<f64> {

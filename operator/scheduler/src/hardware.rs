@@ -67,7 +67,7 @@ impl Hardware {
         self.spill_limits.iter().map(move |limit| {
             let all = limit.nodes.ones().map(|node| u128::from(nodes[node].capacity.get(cores)));
             let share = all.sum::<u128>() * u128::from(limit.percent) / 100;
-            Quota { limits: vec![(cores, share.try_into().unwrap_or(u64::MAX))], holds: Vec::new() }
+            Quota::new(vec![(cores, share.try_into().unwrap_or(u64::MAX))])
         })
     }
 

@@ -9,6 +9,7 @@
 mod audit;
 mod board;
 mod explain;
+mod fairness;
 mod forecast;
 mod hardware;
 mod history;
@@ -28,6 +29,7 @@ pub use self::{
     audit::{Violation, audit},
     board::Calendar,
     explain::{Explainer, Wait},
+    fairness::{LONG_QUEUE, Party, PartyId, Usage},
     forecast::forecast,
     hardware::{Hardware, Scarcity, SpillLimit, Wishes},
     history::{Guess, History, Request},
@@ -38,8 +40,8 @@ pub use self::{
     resources::{Demand, ResourceId, Resources},
     slowness::{Evidence, Lap, Peers, Slowness, Suspects, WITNESSES},
     snapshot::{
-        Extension, Hold, Job, Node, NodeId, NodeSet, Quota, QuotaId, Reservation, ReservationId,
-        Shape, ShapeId, Snapshot,
+        Extension, Hold, Job, Node, NodeId, NodeSet, Owed, Quota, QuotaId, Reservation,
+        ReservationId, Shape, ShapeId, Snapshot, Victim,
     },
     terms::{Spill, Stranding, Terms},
     time::{Span, Time},

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::{Job, Snapshot, Time};
+use crate::{Job, Snapshot, Time, fairness::Contest};
 
 /// Counted as already waited, so that size matters from the start.
 const HEAD_START: f64 = 3600.0;
@@ -27,21 +27,41 @@ pub struct Priority {
     pub job: i32,
 }
 
-/// All jobs, first to last.
-pub fn queue(snapshot: &Snapshot) -> Vec<usize> {
+/// All jobs, first to last. Those that `is_held` use up no turn.
+pub fn queue(
+    snapshot: &Snapshot,
+    contest: &Contest,
+    is_held: impl Fn(usize) -> bool,
+) -> Vec<usize> {
+    let Snapshot { now, order, jobs, .. } = snapshot;
     let key = |(index, job): (usize, &Job)| {
-        let score = match snapshot.order {
-            Order::Score => {
-                (f64::from(snapshot.now.since(job.submitted)) + HEAD_START) / job.guess.size
-            }
-            Order::Arrival => 0.0,
+        // A senior job that may not go before others' still goes before its owner's.
+        let score = if *order == Order::Arrival
+            || (!contest.is_in_turn(index) && order.is_senior(job, *now))
+        {
+            f64::INFINITY
+        } else {
+            let waited = f64::from(now.since(job.submitted)) + HEAD_START;
+            waited / (job.guess.size * contest.handicap(index))
         };
         // Floats that are not negative sort as their bits do.
         (Reverse((job.priority, score.to_bits())), index)
     };
-    let mut keys: Vec<_> = snapshot.jobs.iter().enumerate().map(key).collect();
+    let mut keys: Vec<_> = jobs.iter().enumerate().map(key).collect();
     keys.sort_unstable();
-    keys.into_iter().map(|(_, index)| index).collect()
+    let mut queue: Vec<_> = keys.into_iter().map(|(_, index)| index).collect();
+
+    if contest.has_turns {
+        let cost = |index: usize| {
+            let (job, mut routes) = (&jobs[index], snapshot.routes(index));
+            let is_free = job.is_alternative || routes.all(&is_held);
+            if is_free { 0.0 } else { job.rate * f64::from(job.guess.expected) }
+        };
+        for peers in queue.chunk_by_mut(|&a, &b| jobs[a].priority == jobs[b].priority) {
+            contest.take_turns(peers, &cost);
+        }
+    }
+    queue
 }
 
 impl Order {

@@ -11,6 +11,8 @@ pub struct Plan {
     pub shields: Vec<Shield>,
     /// One answer for each extension of the snapshot.
     pub extensions: Vec<Result<(), Refusal>>,
+    /// The victims of the snapshot that are to stop.
+    pub preempted: Vec<usize>,
     /// All jobs, in queue order.
     pub queue: Vec<usize>,
     /// When to plan again, even if no job comes or ends.
@@ -26,6 +28,8 @@ pub enum Decision {
     /// Wait, with the promise that it has.
     Keep,
     Wait(NoPromise),
+    /// An alternative of the job starts, or has the promise.
+    Elsewhere,
 }
 
 /// A node's part of a gang.
@@ -62,6 +66,8 @@ pub enum Firmness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoPromise {
     NotDue,
+    /// Fair share has others go first.
+    OutOfTurn,
     /// [`MAX_PROMISES`](crate::MAX_PROMISES) stand already.
     Limit,
     /// Its quota has no room now, and nodes must not idle for it.
@@ -98,7 +104,7 @@ impl Decision {
         match self {
             Self::Promise(promise) => Some(promise),
             Self::Keep => standing,
-            Self::Start(_) | Self::Wait(_) => None,
+            Self::Start(_) | Self::Wait(_) | Self::Elsewhere => None,
         }
     }
 }

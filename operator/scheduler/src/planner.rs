@@ -1,21 +1,23 @@
 //! One pass: keep the promises, make those that are due, and then serve the queue.
 
+mod preemption;
 mod promises;
+mod routes;
 mod shields;
 
 use std::{collections::HashSet, ops::Range};
 
 pub use self::promises::MAX_PROMISES;
-use self::shields::Shields;
+use self::{preemption::Preemptions, shields::Shields};
 use crate::{
     Booking, Decision, Extension, Firmness, NoPromise, Order, Plan, Refusal, Resources, Share,
-    Snapshot, Span, Time, board::Board, order,
+    Snapshot, Span, Time, board::Board, fairness::Contest, order,
 };
 
 /// Decides, for every waiting job, whether it starts now and what it is promised.
 pub fn plan(snapshot: &Snapshot) -> Plan {
     let mut pass = Pass::new(snapshot);
-    let queue = order::queue(snapshot);
+    let queue = order::queue(snapshot, &pass.contest, |job| pass.is_held_by_quota(job));
 
     let promised = pass.keep_promises();
     pass.start_promised(promised);
@@ -29,7 +31,9 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 struct Pass<'a> {
     snapshot: &'a Snapshot,
     board: Board<'a>,
+    contest: Contest<'a>,
     shields: Shields,
+    preemptions: Preemptions,
     plan: Plan,
 }
 
@@ -39,7 +43,9 @@ impl<'a> Pass<'a> {
         Self {
             snapshot,
             board: Board::new(snapshot, |hold| hold.until),
+            contest: Contest::new(snapshot),
             shields: Shields::default(),
+            preemptions: Preemptions::default(),
             plan: Plan { decisions, ..Plan::default() },
         }
     }
@@ -47,14 +53,13 @@ impl<'a> Pass<'a> {
     /// Takes jobs of one priority: the seniors by age until one is blocked, and then all in turn.
     fn serve(&mut self, peers: &[usize]) {
         let Snapshot { now, order, jobs, .. } = self.snapshot;
-        let mut seniors: Vec<_> =
-            peers.iter().copied().filter(|&it| order.is_senior(&jobs[it], *now)).collect();
+        let is_first =
+            |&it: &usize| order.is_senior(&jobs[it], *now) && self.contest.is_in_turn(it);
+        let mut seniors: Vec<_> = peers.iter().copied().filter(is_first).collect();
         seniors.sort_by_key(|&job| (jobs[job].submitted, job));
         for job in seniors {
-            if !self.shields.covers(self.snapshot.shape_of(job), Firmness::Firm)
-                && !self.starts(job)
-            {
-                self.shield(job, Firmness::Firm);
+            if !self.is_covered(job, Firmness::Firm) && !self.starts(job) {
+                self.make_way(job, Firmness::Firm);
             }
         }
         let shielded: Vec<_> = self.plan.shields.iter().map(|shield| shield.job).collect();
@@ -62,9 +67,23 @@ impl<'a> Pass<'a> {
             self.serve_at_home(peers.iter().copied().filter(|job| !shielded.contains(job)));
         for job in spilling {
             if !self.starts(job) {
-                self.shield(job, Firmness::Soft);
+                self.make_way(job, self.firmness(job));
             }
         }
+    }
+
+    /// The shield for a job that is blocked in its place in the queue.
+    fn firmness(&self, job: usize) -> Firmness {
+        let Snapshot { now, order, jobs, .. } = self.snapshot;
+        let is_first = *order == Order::Arrival
+            || (!self.contest.is_in_turn(job) && order.is_senior(&jobs[job], *now));
+        if is_first { Firmness::Firm } else { Firmness::Soft }
+    }
+
+    /// Does what may be done for a job that is blocked.
+    fn make_way(&mut self, job: usize, firmness: Firmness) {
+        self.preempt(job);
+        self.shield(job, firmness);
     }
 
     /// Takes jobs in turn, but returns those that would spill. They go last, as the jobs whose first
@@ -73,28 +92,29 @@ impl<'a> Pass<'a> {
         let Snapshot { order, jobs, .. } = self.snapshot;
         let (mut spilling, mut known_to_spill) = (Vec::new(), HashSet::new());
         for job in peers {
-            let (kind, scarcer) =
-                ((jobs[job].shape, jobs[job].runtime), &self.snapshot.shape_of(job).terms.scarcer);
-            let may_spill = *order == Order::Score && !scarcer.is_empty();
-            let shares = match self.plan.decisions[job] {
-                Decision::Start(_) => continue,
+            let kind = (jobs[job].shape, jobs[job].runtime);
+            let scarcer = |job| &self.snapshot.shape_of(job).terms.scarcer;
+            let found = match self.plan.decisions[job] {
+                Decision::Start(_) | Decision::Elsewhere => continue,
                 Decision::Keep | Decision::Promise(_) => None,
-                Decision::Wait(_) if may_spill && known_to_spill.contains(&kind) => {
+                Decision::Wait(_)
+                    if !known_to_spill.is_empty() && known_to_spill.contains(&kind) =>
+                {
                     spilling.push(job);
                     continue;
                 }
-                Decision::Wait(_) => self.placement(job),
+                Decision::Wait(_) => self.best_placement(self.equal_routes(job)),
             };
-            match shares {
-                Some(shares)
-                    if may_spill && shares.iter().any(|it| scarcer.contains(it.node.0)) =>
+            match found {
+                Some((route, shares))
+                    if *order == Order::Score
+                        && shares.iter().any(|it| scarcer(route).contains(it.node.0)) =>
                 {
                     known_to_spill.insert(kind);
                     spilling.push(job);
                 }
-                Some(shares) => self.start(job, shares),
-                None if *order == Order::Score => self.shield(job, Firmness::Soft),
-                None => {}
+                Some((route, shares)) => self.start(route, shares),
+                None => self.make_way(job, self.firmness(job)),
             }
         }
         spilling
@@ -103,14 +123,14 @@ impl<'a> Pass<'a> {
     /// Starts a job if it fits around all that is kept. A promised job has had its try.
     fn starts(&mut self, job: usize) -> bool {
         match self.plan.decisions[job] {
-            Decision::Start(_) => true,
-            Decision::Wait(_) => self.try_start(job),
+            Decision::Start(_) | Decision::Elsewhere => true,
+            Decision::Wait(_) => self.try_start(self.equal_routes(job)),
             Decision::Keep | Decision::Promise(_) => false,
         }
     }
 
-    fn try_start(&mut self, job: usize) -> bool {
-        self.placement(job).map(|shares| self.start(job, shares)).is_some()
+    fn try_start(&mut self, routes: impl Iterator<Item = usize>) -> bool {
+        self.best_placement(routes).map(|(job, shares)| self.start(job, shares)).is_some()
     }
 
     /// Where a job could start now.
@@ -132,7 +152,7 @@ impl<'a> Pass<'a> {
             window.end = window.end.min(Time::EVENTUALLY);
         }
         self.board.book(self.snapshot.shape_of(job), &shares, &window);
-        self.plan.decisions[job] = Decision::Start(shares);
+        self.settle(job, Decision::Start(shares));
     }
 
     /// A placement without the nodes that a job would rather avoid, if it has any.
@@ -141,7 +161,7 @@ impl<'a> Pass<'a> {
         if job.avoid.is_empty() {
             return None;
         }
-        let shape = &self.snapshot.shapes[self.snapshot.shape_at(job, start).0];
+        let shape = self.snapshot.shape_then(index, start);
         let nodes = self.snapshot.usable(shape).filter(|node| !job.avoid.contains(node));
         let shares = self.board.fit(shape, job.runtime).place(nodes, start)?;
         // More nodes can cost more quota, and a preference must never keep a job waiting.
@@ -154,7 +174,7 @@ impl<'a> Pass<'a> {
         self.board.ledger.shortfall(&shape.quotas, &charge, &window).is_none()
     }
 
-    /// Whether a quota would stop the job now, even on as few nodes as it allows.
+    /// Whether a quota that is no stock would stop the job now, even on as few nodes as it allows.
     fn is_held_by_quota(&self, job: usize) -> bool {
         let shape = self.snapshot.shape_of(job);
         if shape.quotas.is_empty() {
@@ -165,8 +185,10 @@ impl<'a> Pass<'a> {
         if !shape.tasks.is_multiple_of(most) {
             least += &shape.charge.of(shape.tasks % most);
         }
+        least += &shape.once;
         let now = Span::INSTANT.from(self.snapshot.now);
-        self.board.ledger.shortfall(&shape.quotas, &least, &now).is_some()
+        let mut caps = shape.quotas.iter().filter(|it| !self.snapshot.quotas[it.0].is_stock);
+        caps.any(|&cap| self.board.ledger.shortfall(&[cap], &least, &now).is_some())
     }
 
     fn extend(&mut self, extension: &Extension) -> Result<(), Refusal> {
@@ -188,12 +210,7 @@ impl<'a> Pass<'a> {
         if !(is_free && is_spare) {
             return Err(Refusal::Promised);
         }
-        held.iter().for_each(|(node, resources)| board.take(*node, resources, during));
-        for (quota, charge) in charged {
-            board
-                .ledger
-                .change(&[*quota], charge, |timeline, amount| timeline.take(amount, during));
-        }
+        board.take(held, charged, during);
         Ok(())
     }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, iter::successors, ops::Range, sync::Arc};
 
 use crate::{
-    Booking, Choice, Demand, Guess, Order, Priority, ResourceId, Resources, Share, Span, Terms,
-    Time, Topology,
+    Booking, Choice, Demand, Guess, Order, Party, PartyId, Priority, ResourceId, Resources, Share,
+    Span, Terms, Time, Topology,
 };
 
 /// An index into [`Snapshot::nodes`].
@@ -40,7 +40,10 @@ pub struct Snapshot {
     pub shapes: Vec<Shape>,
     /// The waiting jobs, oldest first.
     pub jobs: Vec<Job>,
+    /// Whose they are. With none, there is no fair share.
+    pub parties: Vec<Party>,
     pub extensions: Vec<Extension>,
+    pub victims: Vec<Victim>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +70,8 @@ pub struct Quota {
     /// Resources that are not listed are not limited. A limit may be zero.
     pub limits: Vec<(ResourceId, u64)>,
     pub holds: Vec<Hold>,
+    /// It counts something real, such as licences, so room is kept for a job that waits for it.
+    pub is_stock: bool,
 }
 
 /// Nodes that are set aside at certain times, for the jobs that name the reservation.
@@ -95,6 +100,8 @@ pub struct Shape {
     pub quotas: Vec<QuotaId>,
     /// What it counts as against each of its quotas.
     pub charge: Demand,
+    /// What it counts as besides, however it is placed.
+    pub once: Resources,
     pub terms: Terms,
 }
 
@@ -102,13 +109,17 @@ pub struct Shape {
 pub struct Job {
     /// Its shape when it was submitted.
     pub shape: ShapeId,
+    /// It is the job before it, by another route. Only one of them starts, or has a promise.
+    pub is_alternative: bool,
+    pub party: PartyId,
+    /// The cores that it is charged for while it runs.
+    pub rate: f64,
     /// For how long it may hold its nodes.
     pub runtime: Span,
     pub guess: Guess,
     pub submitted: Time,
     pub priority: Priority,
-    /// The seconds of waiting after which it is owed a promise, if ever.
-    pub reserve_after: Option<u32>,
+    pub owed: Owed,
     /// What an earlier plan promised it.
     pub promise: Option<Booking>,
     /// It has changed since, so it keeps that promise only if it still fits between all others.
@@ -117,6 +128,27 @@ pub struct Job {
     pub is_tentative: bool,
     /// Nodes to use only if the job cannot start without them.
     pub avoid: Vec<NodeId>,
+}
+
+/// After how many seconds of waiting a job is owed a promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owed {
+    Never,
+    After(u32),
+    /// But not while fair share has others go first.
+    InTurnAfter(u32),
+}
+
+/// A running job that those of a higher queue priority may stop.
+#[derive(Clone, Debug)]
+pub struct Victim {
+    pub priority: i32,
+    /// The work that would be lost. `None` if it has been told to stop already.
+    pub loss: Option<u64>,
+    pub held: BTreeMap<NodeId, Resources>,
+    pub charged: BTreeMap<QuotaId, Resources>,
+    /// From when it would be gone until the end of its holds.
+    pub freed: Range<Time>,
 }
 
 /// A running job's wish to keep what it holds for longer.
@@ -132,7 +164,17 @@ pub struct Extension {
 impl Snapshot {
     /// A job's shape now.
     pub fn shape_of(&self, job: usize) -> &Shape {
-        &self.shapes[self.shape_at(&self.jobs[job], self.now).0]
+        self.shape_then(job, self.now)
+    }
+
+    pub(crate) fn shape_then(&self, job: usize, time: Time) -> &Shape {
+        &self.shapes[self.shape_at(&self.jobs[job], time).0]
+    }
+
+    /// A job and its alternatives.
+    pub fn routes(&self, job: usize) -> Range<usize> {
+        let first = self.jobs[..=job].iter().rposition(|it| !it.is_alternative).unwrap_or(0);
+        first..job + 1 + self.jobs[job + 1..].iter().take_while(|it| it.is_alternative).count()
     }
 
     pub(crate) fn shape_at(&self, job: &Job, time: Time) -> ShapeId {
@@ -179,6 +221,7 @@ impl Shape {
             reservation: None,
             quotas: Vec::new(),
             charge: Demand::default(),
+            once: Resources::default(),
             terms: Terms::default(),
         }
     }
@@ -193,8 +236,16 @@ impl Shape {
     }
 
     /// What a placement counts as against each of the shape's quotas.
-    pub(crate) fn charge_for(&self, shares: &[Share]) -> Resources {
-        self.charge.of_all(shares.iter().filter(|_| !self.quotas.is_empty()))
+    pub fn charge_for(&self, shares: &[Share]) -> Resources {
+        let mut charge = self.charge.of_all(shares.iter().filter(|_| !self.quotas.is_empty()));
+        charge += &self.once;
+        charge
+    }
+}
+
+impl Quota {
+    pub fn new(limits: Vec<(ResourceId, u64)>) -> Self {
+        Self { limits, holds: Vec::new(), is_stock: false }
     }
 }
 
@@ -203,11 +254,14 @@ impl Job {
     pub fn new(shape: ShapeId, runtime: Span, guess: Guess, submitted: Time) -> Self {
         Self {
             shape,
+            is_alternative: false,
+            party: PartyId(0),
+            rate: 1.0,
             runtime,
             guess,
             submitted,
             priority: Priority::default(),
-            reserve_after: None,
+            owed: Owed::Never,
             promise: None,
             is_edited: false,
             is_tentative: false,
@@ -217,7 +271,9 @@ impl Job {
 
     /// When it is owed a promise.
     pub fn due(&self) -> Option<Time> {
-        let wait = if self.priority.job > 0 { Some(0) } else { self.reserve_after };
-        wait.map(|wait| self.submitted.plus(wait))
+        match self.owed {
+            Owed::Never => None,
+            Owed::After(wait) | Owed::InTurnAfter(wait) => Some(self.submitted.plus(wait)),
+        }
     }
 }

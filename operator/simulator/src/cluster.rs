@@ -1,24 +1,29 @@
 //! The machine to replay on.
 
 mod manifests;
+mod model;
 
-use berth_controller::Layout;
-use berth_crds::{Delay, HostList, Queue, QueueSpec, hpc_job::Placement, queue};
+use berth_controller::{Layout, policy::HALF_LIFE};
+use berth_crds::{Delay, HostList, Queue, QueueSpec, Walltime, hpc_job::Placement, queue};
 use berth_scheduler::{Node, NodeSet};
 use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
 
-use self::manifests::Manifests;
-pub use self::manifests::read_placement;
+pub use self::{manifests::read_placement, model::Model};
 
 pub struct Cluster {
     pub(crate) layout: Layout,
-    /// Those that the queue cannot use are down.
+    /// Those that no job's queue can use are down.
     pub(crate) nodes: Vec<Node>,
     /// For each node, how many times longer jobs take there.
     pub(crate) slowdowns: Vec<f64>,
-    pub(crate) queue: QueueSpec,
+    /// The queue of the records that no model matches.
+    pub(crate) queue: String,
+    pub(crate) models: Vec<Model>,
+    pub(crate) reserve_after: Option<Delay>,
+    /// In seconds.
+    pub(crate) half_life: u32,
     pub(crate) cores: u64,
     /// A flat pool has only cores.
     pub(crate) has_memory: bool,
@@ -29,7 +34,7 @@ pub struct Cluster {
 pub enum ClusterError {
     #[error("it is not YAML: {0}")]
     Syntax(String),
-    #[error("{0} is not a Node, NodeClass or Queue manifest")]
+    #[error("{0} is not a Node, Namespace, NodeClass, Queue, Account, License or HpcJob manifest")]
     Kind(String),
     #[error("{object}: {error}")]
     Object { object: String, error: String },
@@ -61,30 +66,50 @@ impl Cluster {
 
     #[must_use]
     pub fn reserving_after(mut self, wait: Option<Delay>) -> Self {
-        self.queue.reserve_after = wait.or(self.queue.reserve_after);
+        self.reserve_after = wait;
         self
     }
 
-    /// All jobs go to one queue: the one named, or else `default`, or else the only one.
-    pub fn from_manifests(yaml: &str, queue: Option<&str>) -> Result<Self, ClusterError> {
-        let Manifests { nodes, classes, queues } = Manifests::parse(yaml)?;
-        let wanted = queue.unwrap_or(queue::DEFAULT);
-        let queue = match (queues.iter().find(|it| it.name_any() == wanted), queue, &queues[..]) {
-            (Some(queue), ..) | (None, None, [queue]) => queue.clone(),
-            (None, None, []) => Queue::new(wanted, QueueSpec::default()),
-            _ => {
-                let found = queues.iter().map(Queue::name_any).join(", ");
-                return Err(ClusterError::NoQueue { wanted: wanted.into(), found });
-            }
-        };
-        let is_missing = |name: &&String| classes.iter().all(|class| class.name_any() != **name);
-        if let Some(class) = queue.spec.node_classes.iter().find(is_missing) {
-            return Err(ClusterError::NoClass { queue: queue.name_any(), class: class.clone() });
-        }
+    #[must_use]
+    pub fn with_half_life(self, half_life: Walltime) -> Self {
+        Self { half_life: half_life.seconds(), ..self }
+    }
 
-        let listed = nodes.len();
-        let layout = Layout::new(nodes, classes, queue.clone());
-        let (mut nodes, (suitable, _)) = (layout.nodes(), layout.suitable(&Placement::default()));
+    /// Records that no model matches go to the queue named, or else `default`, or else the only one
+    /// that no other routes to.
+    pub fn from_manifests(yaml: &str, queue: Option<&str>) -> Result<Self, ClusterError> {
+        let (mut manifests, models) = manifests::parse(yaml)?;
+        let wanted = queue.unwrap_or(queue::DEFAULT);
+        if manifests.queues.is_empty() && queue.is_none() {
+            manifests.queues.push(Queue::new(wanted, QueueSpec::default()));
+        }
+        let names = manifests.queues.iter().map(Queue::name_any).collect_vec();
+        let is_entrance =
+            |name: &&String| manifests.queues.iter().all(|it| !it.spec.route_to.contains(name));
+        let only = names.iter().filter(is_entrance).exactly_one().ok().filter(|_| queue.is_none());
+        let of_models = models.iter().find(|it| it.matches_all()).map(|it| &it.spec.queue);
+        let Some(queue) = names.iter().find(|&name| name == wanted).or(only).or(of_models).cloned()
+        else {
+            return Err(ClusterError::NoQueue { wanted: wanted.into(), found: names.join(", ") });
+        };
+        for it in &manifests.queues {
+            let is_missing =
+                |name: &&String| manifests.classes.iter().all(|class| class.name_any() != **name);
+            if let Some(class) = it.spec.node_classes.iter().find(is_missing) {
+                return Err(ClusterError::NoClass { queue: it.name_any(), class: class.clone() });
+            }
+        }
+        let licenses = manifests.licenses.iter().map(|it| it.name_any()).collect_vec();
+        let accounts = manifests.accounts.iter().map(|it| it.name_any()).collect_vec();
+        let (listed, layout) = (manifests.nodes.len(), Layout::new(manifests));
+        check(&layout, &queue, &models, &licenses, &accounts)?;
+
+        let entrances =
+            models.iter().map(|it| &it.spec.queue).chain([&queue]).unique().collect_vec();
+        let routes = entrances.iter().filter_map(|it| layout.routing(it)).flat_map(|it| &it.routes);
+        let suitable = routes.map(|route| layout.suitable(route, &Placement::default()).0);
+        let (mut nodes, suitable) =
+            (layout.nodes(), suitable.fold(NodeSet::new(), |all, it| &all | &it));
         nodes.iter_mut().enumerate().for_each(|(id, node)| node.up &= suitable.contains(id));
         let usable: NodeSet = nodes.iter().positions(|node| node.up).collect();
         let cpu = layout.hardware().scarcity.cores();
@@ -96,17 +121,43 @@ impl Cluster {
         let description = format!(
             "{cores} cores on {} of {listed} nodes, in queue {}",
             usable.count_ones(..),
-            queue.name_any()
+            entrances.iter().join(" and ")
         );
-        let slowdowns = vec![1.0; nodes.len()];
         Ok(Self {
+            slowdowns: vec![1.0; nodes.len()],
             layout,
             nodes,
-            slowdowns,
-            queue: queue.spec,
+            queue,
+            models,
+            reserve_after: None,
+            half_life: HALF_LIFE.parse().map(Walltime::seconds).expect("this is a valid time"),
             cores,
             has_memory: true,
             description,
         })
     }
+}
+
+/// What a status would report in a real cluster is an error here.
+fn check(
+    layout: &Layout,
+    queue: &str,
+    models: &[Model],
+    licenses: &[String],
+    accounts: &[String],
+) -> Result<(), ClusterError> {
+    let of_queue = |name: &str| match layout.routing(name) {
+        Some(routing) => routing.problems.first().cloned(),
+        None => Some(format!("There is no Queue named {name}.")),
+    };
+    let of_model = |Model { namespace, spec, .. }: &Model| {
+        let unknown = spec.licenses.keys().find(|name| !licenses.contains(name));
+        (of_queue(&spec.queue).or(unknown.map(|name| format!("There is no License named {name}."))))
+            .or_else(|| layout.family().payer(namespace, spec.account.as_deref()).err())
+    };
+    let mut problems = (models.iter().map(|it| ("HpcJob", &*it.name, of_model(it))))
+        .chain([("Queue", queue, of_queue(queue))])
+        .chain(accounts.iter().map(|it| ("Account", &**it, layout.family().problem(it).cloned())));
+    let first = problems.find_map(|(kind, name, error)| Some((format!("{kind} {name}"), error?)));
+    first.map_or(Ok(()), |(object, error)| Err(ClusterError::Object { object, error }))
 }

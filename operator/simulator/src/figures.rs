@@ -1,6 +1,6 @@
 //! How good a schedule is.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use berth_scheduler::{Level, NodeId};
 use itertools::Itertools;
@@ -23,6 +23,16 @@ pub struct Figures {
     pub utilization: f64,
     pub promises_made: usize,
     pub promises_broken: usize,
+    /// Jobs that a spent budget, or a job that they follow, kept from finishing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished_jobs: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preemptions: Option<u32>,
+    /// By name, if there are several.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub queues: BTreeMap<String, Part>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub accounts: BTreeMap<String, Part>,
     /// For each level of the topology, widest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub topology: Vec<Scatter>,
@@ -47,11 +57,22 @@ pub struct Scatter {
     pub mean_extra_domains: f64,
 }
 
+/// The jobs of one queue or account.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    pub jobs: u32,
+    pub mean_wait_seconds: f64,
+    /// As charged.
+    pub core_hours: f64,
+}
+
 impl Figures {
     pub fn of(schedule: &Schedule, workload: &Workload) -> Self {
         let (fates, outcomes, cluster) =
             (|| schedule.fates(workload), &schedule.outcomes, &workload.cluster);
-        let mean = |sum: f64| sum / workload.len() as f64;
+        let jobs = fates().count();
+        let mean = |sum: f64| sum / jobs.max(1) as f64;
         let slowdowns = fates().map(|Fate { job, wait, run, .. }| {
             ((f64::from(wait) + f64::from(run)) / f64::from(job.run.max(SLOWDOWN_BOUND))).max(1.0)
         });
@@ -63,23 +84,39 @@ impl Figures {
             ),
         };
         let is_slowed = |fate: &Fate| fate.nodes().any(|node| cluster.slowdowns[node.0] > 1.0);
-        let promises = || outcomes.iter().filter_map(|it| Some((it.promised?, it.start)));
+        let promises =
+            || outcomes.iter().filter_map(|it| Some((it.promised?, it.attempts.first()?.start)));
         let median_error = |which: usize| {
-            let errors =
-                outcomes.iter().filter_map(|it| Some(it.forecasts?[which].0.abs_diff(it.start.0)));
+            let errors = outcomes.iter().filter_map(|it| {
+                Some(it.forecasts?[which].0.abs_diff(it.attempts.first()?.start.0))
+            });
             let mut errors: Vec<_> = errors.collect();
             errors.sort_unstable();
             errors.get(errors.len() / 2).copied()
         };
         Self {
             policy: schedule.policy,
-            jobs: workload.len(),
+            jobs,
             mean_bounded_slowdown: mean(slowdowns.sum()),
             mean_wait_seconds: mean(fates().map(|it| f64::from(it.wait)).sum()),
             max_wait_seconds: fates().map(|it| it.wait).max().unwrap_or(0),
-            utilization: work / (workload.cluster.cores as f64 * length(schedule, workload)),
+            utilization: work
+                / (workload.cluster.cores as f64 * length(schedule, workload).max(1.0)),
             promises_made: promises().count(),
             promises_broken: promises().filter(|(promised, start)| start > promised).count(),
+            unfinished_jobs: Some(workload.len() - jobs).filter(|&count| count > 0),
+            preemptions: Some(outcomes.iter().map(|it| it.preemptions).sum())
+                .filter(|&count| count > 0),
+            queues: parts(
+                fates(),
+                |fate| fate.queue,
+                workload.sizes.iter().map(|it| it.route.destination()),
+            ),
+            accounts: parts(
+                fates(),
+                |fate| fate.account,
+                workload.jobs.iter().map(|it| &*workload.accounts[it.model]),
+            ),
             topology: cluster.layout.levels().iter().enumerate().map(scatter).collect(),
             suspected_nodes: Some(cluster.layout.host_list(&schedule.suspected))
                 .filter(|it| !it.is_empty()),
@@ -91,6 +128,27 @@ impl Figures {
     }
 }
 
+fn parts<'a>(
+    fates: impl Iterator<Item = Fate<'a>>,
+    name: fn(&Fate<'a>) -> &'a str,
+    all: impl Iterator<Item = &'a str>,
+) -> BTreeMap<String, Part> {
+    let mut parts: BTreeMap<_, _> =
+        all.dedup().unique().map(|name| (name.to_owned(), Part::default())).collect();
+    if parts.len() < 2 {
+        return BTreeMap::new();
+    }
+    for fate in fates {
+        let part = parts.get_mut(name(&fate)).expect("all are listed");
+        part.jobs += 1;
+        part.mean_wait_seconds +=
+            (f64::from(fate.wait) - part.mean_wait_seconds) / f64::from(part.jobs);
+        part.core_hours +=
+            fate.attempts.iter().map(|it| it.rate * f64::from(it.run) / 3600.0).sum::<f64>();
+    }
+    parts
+}
+
 /// For each job, how many more domains it spans than it would on the empty cluster.
 pub fn extra_domains<'a>(
     schedule: &'a Schedule,
@@ -99,7 +157,7 @@ pub fn extra_domains<'a>(
 ) -> impl Iterator<Item = usize> {
     let (nodes, topology) = (&workload.cluster.nodes, &workload.cluster.layout.hardware().topology);
     let fewest = move |size: usize| {
-        let shape = &workload.sizes[size].0;
+        let shape = &workload.sizes[size].shape;
         let rooms = shape.suitable.ones().filter(|&node| nodes[node].up).map(|node| {
             let room = shape.demand.tasks_in(|id| nodes[node].capacity.get(id));
             (topology.domain(NodeId(node), level), u64::from(room))
@@ -111,7 +169,8 @@ pub fn extra_domains<'a>(
     };
     let mut known = HashMap::new();
     schedule.fates(workload).map(move |fate| {
-        let fewest = *known.entry(fate.job.size).or_insert_with(|| fewest(fate.job.size));
+        let size = fate.attempts[fate.attempts.len() - 1].size;
+        let fewest = *known.entry(size).or_insert_with(|| fewest(size));
         topology.domains(level, fate.nodes()).len() - fewest
     })
 }
@@ -121,14 +180,16 @@ pub fn length(schedule: &Schedule, workload: &Workload) -> f64 {
     runs(schedule, workload).map(|(_, end, _)| end).fold(0.0, f64::max)
 }
 
-/// Each job's start and end, in seconds from the first submission, and its cores.
+/// Each attempt's start and end, in seconds from the first submission, and its cores.
 fn runs<'a>(
     schedule: &'a Schedule,
     workload: &'a Workload<'a>,
 ) -> impl Iterator<Item = (f64, f64, f64)> {
-    schedule.fates(workload).map(|fate| {
-        let start = (fate.start().0 - workload.jobs[0].submit.0) as f64;
-        (start, start + f64::from(fate.run), fate.job.cores.into())
+    schedule.fates(workload).flat_map(move |fate| {
+        fate.attempts.iter().map(move |attempt| {
+            let start = (attempt.start.0 - workload.jobs[0].submit.0) as f64;
+            (start, start + f64::from(attempt.run), fate.job.cores.into())
+        })
     })
 }
 

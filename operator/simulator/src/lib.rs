@@ -19,7 +19,7 @@ pub use self::{
     policy::Policy,
     replay::replay,
     report::Report,
-    schedule::{Fate, Schedule},
+    schedule::{Attempt, Fate, Schedule},
     swf::{Log, Record, SwfError},
     text::read_text,
     workload::{Job, Workload},

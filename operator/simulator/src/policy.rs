@@ -2,7 +2,6 @@
 
 use std::{fmt, str::FromStr};
 
-use berth_crds::QueueSpec;
 use berth_scheduler::{Choice, Order};
 use serde::Serialize;
 
@@ -11,7 +10,7 @@ use serde::Serialize;
 pub enum Policy {
     /// What the operator does.
     Default,
-    /// Classic EASY backfill: arrival order, one shield and no promises.
+    /// Classic EASY backfill: arrival order, one shield, no promises and no fair share.
     Easy,
     /// The operator's order and nodes, but nothing gives way to the jobs that need scarce ones. With
     /// a weight on each class, this is what Slurm does.
@@ -20,6 +19,8 @@ pub enum Policy {
     FirstFit,
     /// The operator's order, on the emptiest nodes, as kube-scheduler prefers.
     LeastAllocated,
+    /// The operator, but a job is bound to the first destination that admits it, as in PBS.
+    FirstMatch,
 }
 
 impl Policy {
@@ -29,14 +30,15 @@ impl Policy {
 
     pub(crate) fn choice(self) -> Choice {
         match self {
-            Self::Default | Self::Easy | Self::Weights => Choice::Best,
+            Self::Default | Self::Easy | Self::Weights | Self::FirstMatch => Choice::Best,
             Self::FirstFit => Choice::FirstFit,
             Self::LeastAllocated => Choice::LeastAllocated,
         }
     }
 
-    pub(crate) fn reserve_after(self, queue: &QueueSpec) -> Option<u32> {
-        (self != Self::Easy).then(|| queue.reserve_after().seconds())
+    /// Whether it spares scarce nodes and avoids slow ones.
+    pub(crate) fn knows_hardware(self) -> bool {
+        matches!(self, Self::Default | Self::FirstMatch)
     }
 }
 
@@ -50,7 +52,10 @@ impl FromStr for Policy {
             "weights" => Ok(Self::Weights),
             "first-fit" => Ok(Self::FirstFit),
             "least-allocated" => Ok(Self::LeastAllocated),
-            _ => Err("the policies are default, easy, weights, first-fit and least-allocated"),
+            "first-match" => Ok(Self::FirstMatch),
+            _ => Err(
+                "the policies are default, easy, weights, first-fit, least-allocated and first-match",
+            ),
         }
     }
 }

@@ -3,11 +3,16 @@
 mod chart;
 mod page;
 
+use std::collections::BTreeMap;
+
 use berth_crds::Delay;
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
 
-use crate::{Schedule, Workload, figures::Figures};
+use crate::{
+    Schedule, Workload,
+    figures::{Figures, Part},
+};
 
 /// The first schedule is the subject, and any others are its baselines.
 pub struct Report<'a> {
@@ -59,7 +64,7 @@ impl<'a> Report<'a> {
     /// A heading and then a row a figure, with a column a policy. Figures that none has are left out.
     fn rows(&self) -> Vec<Vec<String>> {
         type Cell = fn(&Figures) -> Option<String>;
-        let rows: [(&str, Cell); 11] = [
+        let rows: [(&str, Cell); 13] = [
             ("Policy", |it| Some(it.policy.to_string())),
             ("Mean bounded slowdown", |it| Some(format!("{:.2}", it.mean_bounded_slowdown))),
             ("Mean wait", |it| Some(duration(it.mean_wait_seconds))),
@@ -67,6 +72,8 @@ impl<'a> Report<'a> {
             ("Utilization", |it| Some(format!("{:.1}%", it.utilization * 100.0))),
             ("Promises made", |it| Some(it.promises_made.to_string())),
             ("Promises broken", |it| Some(it.promises_broken.to_string())),
+            ("Preemptions", |it| Some(it.preemptions?.to_string())),
+            ("Unfinished jobs", |it| Some(it.unfinished_jobs?.to_string())),
             ("Suspected as slow", |it| it.suspected_nodes.clone()),
             ("Jobs on slow nodes", |it| Some(it.jobs_on_slow_nodes?.to_string())),
             ("Median forecast error", |it| {
@@ -89,7 +96,24 @@ impl<'a> Report<'a> {
                 .map(|it| format!("{:.3}", it.topology[level].mean_extra_domains));
             [format!("Extra domains a job: {}", it.level)].into_iter().chain(cells).collect()
         });
-        rows.map(row).chain(scatter).collect()
+        let (queues, accounts) =
+            (self.parts("Queue", |it| &it.queues), self.parts("Account", |it| &it.accounts));
+        rows.map(row).chain(scatter).chain(queues).chain(accounts).collect()
+    }
+
+    fn parts(&self, kind: &str, of: fn(&Figures) -> &BTreeMap<String, Part>) -> Vec<Vec<String>> {
+        let row = |title: String, name: &String, cell: fn(&Part) -> String| {
+            [title].into_iter().chain(self.figures.iter().map(|it| cell(&of(it)[name]))).collect()
+        };
+        let rows = of(&self.figures[0]).keys().flat_map(|name| {
+            [
+                row(format!("{kind} {name}: core-hours"), name, |it| {
+                    format!("{:.0}", it.core_hours)
+                }),
+                row("  mean wait".into(), name, |it| duration(it.mean_wait_seconds)),
+            ]
+        });
+        rows.collect()
     }
 }
 

@@ -4,6 +4,8 @@ use std::iter::zip;
 
 use berth_scheduler::{NodeId, NodeSet, Share, Time};
 
+use smallvec::SmallVec;
+
 use crate::{Job, Policy, Workload};
 
 pub struct Schedule {
@@ -16,13 +18,35 @@ pub struct Schedule {
 
 #[derive(Clone, Default)]
 pub(crate) struct Outcome {
-    pub start: Time,
-    pub run: u32,
+    /// From when its age counts.
+    pub queued: Time,
+    /// Since when it has been waiting, or had been before its last start.
+    pub waiting_since: Time,
+    /// Before all of its attempts together.
+    pub wait: u32,
+    /// The last is the one that finished it, unless it never finished.
+    pub attempts: SmallVec<[Attempt; 1]>,
+    /// The seconds of its run that it need not do again.
+    pub saved: u32,
+    pub requeues: u32,
+    pub preemptions: u32,
+    pub is_finished: bool,
+    /// Of its last attempt.
     pub shares: Vec<Share>,
     /// The first start that it was promised.
     pub promised: Option<Time>,
     /// Its start as forecast at submission: by Berth, and from walltimes alone.
     pub forecasts: Option<[Time; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub start: Time,
+    pub run: u32,
+    /// The cores that it was charged for.
+    pub rate: f64,
+    /// An index into [`Workload::sizes`].
+    pub(crate) size: usize,
 }
 
 /// One job, as it ran. Times are in seconds.
@@ -32,6 +56,10 @@ pub struct Fate<'a> {
     pub wait: u32,
     pub run: u32,
     pub shares: &'a [Share],
+    pub attempts: &'a [Attempt],
+    /// Where it last ran.
+    pub queue: &'a str,
+    pub account: &'a str,
 }
 
 impl Schedule {
@@ -39,18 +67,29 @@ impl Schedule {
         &'a self,
         workload: &'a Workload<'a>,
     ) -> impl Iterator<Item = Fate<'a>> + Clone {
-        zip(&workload.jobs, &self.outcomes).map(|(job, it)| Fate {
+        let finished = zip(&workload.jobs, &self.outcomes).filter(|(_, it)| it.is_finished);
+        finished.map(|(job, it)| Fate {
             job,
-            wait: it.start.since(job.submit),
-            run: it.run,
+            wait: it.wait,
+            run: it.attempts.iter().map(|attempt| attempt.run).fold(0, u32::saturating_add),
             shares: &it.shares,
+            attempts: &it.attempts,
+            queue: workload.sizes[it.last().size].route.destination(),
+            account: &workload.accounts[job.model],
         })
     }
 }
 
+impl Outcome {
+    pub fn last(&self) -> Attempt {
+        *self.attempts.last().expect("it has started")
+    }
+}
+
 impl Fate<'_> {
+    /// Of its first attempt.
     pub fn start(&self) -> Time {
-        self.job.submit.plus(self.wait)
+        self.attempts[0].start
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {

@@ -11,10 +11,13 @@ const FIELDS: usize = 18;
 /// Over a century in seconds, or 4 TiB a core. A larger figure is a mistake.
 const MAX_VALUE: f64 = 4e9;
 
+#[derive(Default)]
 pub struct Log<'a> {
     pub records: Vec<Record<'a>>,
     /// The machine's size, if the header gives it.
     pub max_procs: Option<u32>,
+    /// When it begins, in seconds since 1970, if the header says.
+    pub start_time: Option<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -27,7 +30,13 @@ pub struct Record<'a> {
     pub walltime: Option<u32>,
     pub kilobytes_per_core: Option<u32>,
     pub user: Option<u32>,
+    pub group: Option<u32>,
     pub executable: Option<u32>,
+    pub queue: Option<u32>,
+    pub partition: Option<u32>,
+    pub number: Option<u32>,
+    /// The number of a job that must end first, and the seconds that pass after that.
+    pub after: Option<(u32, u32)>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -44,11 +53,14 @@ pub enum SwfError {
 
 impl<'a> Log<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SwfError> {
-        let mut log = Self { records: Vec::new(), max_procs: None };
+        let mut log = Self::default();
         for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
             let (fields, comment) = line.split_once(';').unwrap_or((line, ""));
             if let Some(size) = comment.trim_start().strip_prefix("MaxProcs:") {
                 log.max_procs = size.trim().parse().ok().filter(|&cores| cores > 0);
+            }
+            if let Some(time) = comment.trim_start().strip_prefix("UnixStartTime:") {
+                log.start_time = time.trim().parse().ok();
             }
             if !fields.trim().is_empty() {
                 log.records.push(Record::parse(fields, number)?);
@@ -73,6 +85,7 @@ impl<'a> Record<'a> {
             }),
         };
         let positive = |field| Ok(known(field)?.filter(|&value| value > 0));
+        let name = |field: usize| fields[field - 1].parse().ok();
         Ok(Self {
             text,
             submit: known(2)?,
@@ -81,7 +94,15 @@ impl<'a> Record<'a> {
             walltime: positive(9)?,
             kilobytes_per_core: positive(10)?,
             user: known(12)?,
-            executable: fields[13].parse().ok(),
+            group: name(13),
+            executable: name(14),
+            queue: name(15),
+            partition: name(16),
+            number: name(1),
+            after: match name(17) {
+                Some(job) => Some((job, known(18)?.unwrap_or(0))),
+                None => None,
+            },
         })
     }
 }
@@ -94,7 +115,7 @@ impl Schedule {
             "; Note: fields 3 to 5 as simulated by Berth, with the {} policy",
             self.policy
         )?;
-        writeln!(out, "; MaxJobs: {}", workload.jobs.len())?;
+        writeln!(out, "; MaxJobs: {}", self.fates(workload).count())?;
         writeln!(out, "; MaxProcs: {}", workload.cluster.cores)?;
         for Fate { job, wait, run, .. } in self.fates(workload) {
             let mut fields = job.text.split_whitespace();

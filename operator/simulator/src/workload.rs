@@ -1,38 +1,63 @@
 //! The jobs of a log that a cluster can run.
 
-use std::collections::{BTreeMap, HashMap};
+mod sizes;
 
-use berth_controller::Layout;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use berth_controller::policy::{Parties, Stake};
 use berth_crds::hpc_job::Placement;
-use berth_scheduler::{NodeSet, Shape, Time, Wishes};
+use berth_scheduler::{Party, PartyId, Time};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{Cluster, Log, Record};
+pub use self::sizes::Size;
+use self::sizes::Sizer;
+use crate::{Cluster, Log, Record, cluster::Model};
+
+/// Arrays multiply a log.
+const MAX_JOBS: usize = 20_000_000;
 
 pub struct Workload<'a> {
     pub(crate) cluster: Cluster,
-    /// In order of submission.
+    /// In order of submission. Each index of an array is one.
     pub(crate) jobs: Vec<Job<'a>>,
     pub(crate) skipped: BTreeMap<Skip, usize>,
-    /// What the jobs ask for, each once.
-    pub(crate) sizes: Vec<(Shape, Wishes)>,
+    /// What the jobs ask for by each route, each once.
+    pub(crate) sizes: Vec<Size>,
+    /// The cluster's, and then one for each placement.
+    pub(crate) models: Vec<Model>,
+    /// For each model, the account that pays.
+    pub(crate) accounts: Vec<String>,
+    pub(crate) parties: Vec<Party>,
+    users: HashMap<Option<u32>, String>,
+    /// The seconds from 1970 to the log's time 0.
+    pub(crate) epoch: u32,
     /// A sentence for each name in a placement that leads nowhere.
     pub misses: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Job<'a> {
     pub(crate) text: &'a str,
     pub submit: Time,
-    /// On nodes that are not slow. No longer than the walltime.
+    /// On nodes that are not slow. No longer than the walltimes that it can have.
     pub run: u32,
     pub walltime: u32,
     pub cores: u32,
     pub kilobytes_per_core: u32,
-    pub(crate) user: Option<u32>,
+    pub user: Option<u32>,
     pub(crate) executable: Option<u32>,
-    /// An index into [`Workload::sizes`].
-    pub(crate) size: usize,
+    pub(crate) model: usize,
+    pub(crate) party: PartyId,
+    /// Indices into [`Workload::sizes`], one for each route that takes it.
+    pub(crate) sizes: Arc<[usize]>,
+    /// How many jobs its record stands for. They follow one another.
+    pub(crate) indices: usize,
+    /// The job that must end first, and the seconds that pass after that.
+    pub(crate) after: Option<(usize, u32)>,
 }
 
 /// Why a record is not replayed.
@@ -43,8 +68,11 @@ pub(crate) enum Skip {
     NoRunTime,
     NoWalltime,
     NoCores,
-    OverMaxWalltime,
+    NoAccount,
+    Refused,
+    OverCap,
     TooLarge,
+    TooMany,
 }
 
 impl Skip {
@@ -54,56 +82,102 @@ impl Skip {
             Self::NoRunTime => "with no run time",
             Self::NoWalltime => "with no walltime",
             Self::NoCores => "with no cores",
-            Self::OverMaxWalltime => "over the queue's maxWalltime",
+            Self::NoAccount => "in a namespace with several Accounts",
+            Self::Refused => "that no queue admits",
+            Self::OverCap => "over a quota, cap, budget or licence count",
+            Self::TooMany => "past the limit of 20 million jobs",
             Self::TooLarge => "too large for the cluster or the placement",
         }
     }
 }
 
 impl<'a> Workload<'a> {
-    /// Each job gets the one of `placements` whose index `pick` gives.
+    /// A record that no model matches gets the one of `placements` whose index `pick` gives.
     pub fn new(
         log: &Log<'a>,
-        cluster: Cluster,
+        mut cluster: Cluster,
         placements: &[Placement],
         pick: impl Fn(&Record) -> usize,
     ) -> Self {
-        let (mut suitable, misses): (Vec<_>, Vec<_>) =
-            placements.iter().map(|it| cluster.layout.suitable(it)).unzip();
-        // In a replay, a node that is down never returns.
-        let up: NodeSet = cluster.nodes.iter().positions(|node| node.up).collect();
-        suitable.iter_mut().for_each(|nodes| *nodes &= &up);
-        let (mut jobs, mut skipped) = (Vec::new(), BTreeMap::new());
-        let (mut sizes, mut known) = (Vec::new(), HashMap::new());
-        let has_seats = placements.iter().any(|placement| placement.exclusive);
-        for record in &log.records {
-            let sized = admit(record, &cluster).and_then(|job| {
-                let pick = pick(record);
-                let size =
-                    known.entry((job.cores, job.kilobytes_per_core, pick)).or_insert_with(|| {
-                        sizes.push(size(
-                            &job,
-                            &placements[pick],
-                            &suitable[pick],
-                            has_seats,
-                            &cluster,
-                        )?);
-                        Some(sizes.len() - 1)
-                    });
-                Ok(Job { size: size.ok_or(Skip::TooLarge)?, ..job })
-            });
-            match sized {
-                Ok(job) => jobs.push(job),
+        let mut models = std::mem::take(&mut cluster.models);
+        let own = models.len();
+        models.extend(placements.iter().map(|it| Model::plain(&cluster.queue, it)));
+        let payer =
+            |it: &Model| cluster.layout.family().payer(&it.namespace, it.spec.account.as_deref());
+        let accounts =
+            models.iter().map(|it| payer(it).unwrap_or_default().to_owned()).collect_vec();
+        let users = log.records.iter().map(|record| record.user).unique();
+        let users: HashMap<_, _> =
+            users.map(|it| (it, it.map_or("unknown".into(), |it| it.to_string()))).collect();
+
+        let (mut sizer, mut parties) =
+            (Sizer::new(&cluster, &models, &accounts), Parties::default());
+        let (mut jobs, mut skipped, mut numbers) = (Vec::new(), BTreeMap::new(), HashMap::new());
+        let has_dependencies = log.records.iter().any(|record| record.after.is_some());
+        for record in log.records.iter().sorted_by_key(|record| record.submit) {
+            let model = models[..own].iter().position(|it| it.matches(record));
+            let model = model.unwrap_or_else(|| own + pick(record));
+            let indices =
+                models[model].spec.array.as_ref().map_or(1, |it| it.indices.indices.len() as usize);
+            let job = (|| {
+                let submit = record.submit.ok_or(Skip::NoSubmitTime)?;
+                let run = record.run.ok_or(Skip::NoRunTime)?;
+                let walltime = record.walltime.ok_or(Skip::NoWalltime)?;
+                let cores = record.cores.ok_or(Skip::NoCores)?;
+                let kilobytes_per_core =
+                    record.kilobytes_per_core.filter(|_| cluster.has_memory).unwrap_or(0);
+                if accounts[model].is_empty() {
+                    return Err(Skip::NoAccount);
+                } else if jobs.len() + indices > MAX_JOBS {
+                    return Err(Skip::TooMany);
+                }
+                Ok(Job {
+                    text: record.text,
+                    submit: Time(submit.into()),
+                    run: run.min(walltime.saturating_mul(models[model].requeues() + 1)),
+                    walltime,
+                    cores,
+                    kilobytes_per_core,
+                    user: record.user,
+                    executable: record.executable,
+                    model,
+                    sizes: sizer.sizes(
+                        (model, cores, kilobytes_per_core),
+                        walltime,
+                        record.user.is_some(),
+                    )?,
+                    party: cluster.layout.party(
+                        &mut parties,
+                        &accounts[model],
+                        &users[&record.user],
+                    ),
+                    indices,
+                    after: record
+                        .after
+                        .and_then(|(number, delay)| Some((*numbers.get(&number)?, delay))),
+                })
+            })();
+            match job {
+                Ok(job) => {
+                    numbers.extend(
+                        record.number.filter(|_| has_dependencies).map(|it| (it, jobs.len())),
+                    );
+                    jobs.extend(std::iter::repeat_n(job, indices));
+                }
                 Err(cause) => *skipped.entry(cause).or_default() += 1,
             }
         }
-        jobs.sort_by_key(|job| job.submit);
-        Self {
-            cluster,
-            jobs,
-            skipped,
-            sizes,
-            misses: misses.into_iter().flatten().unique().collect(),
+        let ((sizes, misses), parties) = (sizer.finish(), parties.into_list());
+        let epoch = log.start_time.unwrap_or(0);
+        Self { cluster, jobs, skipped, sizes, models, accounts, parties, users, epoch, misses }
+    }
+
+    pub(crate) fn stake(&self, job: &Job, size: usize) -> Stake<'_> {
+        Stake {
+            user: &self.users[&job.user],
+            account: &self.accounts[job.model],
+            queues: self.sizes[size].route.names().collect(),
+            licenses: &self.models[job.model].spec.licenses,
         }
     }
 
@@ -124,46 +198,4 @@ impl<'a> Workload<'a> {
             causes => format!("Records skipped: {causes}."),
         }
     }
-}
-
-fn admit<'a>(record: &Record<'a>, cluster: &Cluster) -> Result<Job<'a>, Skip> {
-    let submit = record.submit.ok_or(Skip::NoSubmitTime)?;
-    let run = record.run.ok_or(Skip::NoRunTime)?;
-    let walltime = record.walltime.ok_or(Skip::NoWalltime)?;
-    let cores = record.cores.ok_or(Skip::NoCores)?;
-    if cluster.queue.max_walltime().is_some_and(|max| walltime > max.seconds()) {
-        return Err(Skip::OverMaxWalltime);
-    }
-    let Record { text, user, executable, .. } = *record;
-    Ok(Job {
-        text,
-        submit: Time(submit.into()),
-        run: run.min(walltime),
-        walltime,
-        cores,
-        kilobytes_per_core: record.kilobytes_per_core.filter(|_| cluster.has_memory).unwrap_or(0),
-        user,
-        executable,
-        size: 0,
-    })
-}
-
-/// One task a core, spread over nodes as an MPI job's are. One that no class could hold spans
-/// several, as its owner would have it do. `None` if it could never run.
-fn size(
-    job: &Job,
-    placement: &Placement,
-    suitable: &NodeSet,
-    has_seats: bool,
-    cluster: &Cluster,
-) -> Option<(Shape, Wishes)> {
-    let bytes = u64::from(job.kilobytes_per_core) << 10;
-    let demand = Layout::demand(bytes, has_seats.then_some(placement.exclusive));
-    let (shape, hardware) =
-        (Shape::new(job.cores, demand, suitable.clone()), cluster.layout.hardware());
-    let wishes = cluster.layout.wishes(placement, suitable);
-    let could_run = |wishes: &Wishes| hardware.could_run(&shape, wishes, &cluster.nodes);
-    let wishes =
-        [wishes.clone(), Wishes { pools: Vec::new(), ..wishes }].into_iter().find(could_run)?;
-    Some((shape, wishes))
 }

@@ -106,7 +106,10 @@ fn full_cluster(nodes: usize, jobs: usize, seed: u64) -> Snapshot {
         let (power, walltime) = (random.usize(0..7), Span::of(60 * random.u32(60..1440)));
         let guess =
             History::default().guess(&(), Request { cores: CORES << power, walltime }, Time(0));
-        Job { reserve_after: Some(0), ..Job::new(ShapeId(power), walltime, guess, Time(0)) }
+        Job {
+            owed: berth_scheduler::Owed::After(0),
+            ..Job::new(ShapeId(power), walltime, guess, Time(0))
+        }
     };
     Snapshot {
         nodes: (0..nodes).map(node).collect(),

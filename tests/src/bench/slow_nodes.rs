@@ -94,7 +94,7 @@ fn sweep(runs: &[u32], walltime: Option<u32>, slow: usize) -> (Option<usize>, us
         walltime: walltime.or(Some(u32::MAX / 4)),
         ..Record::default()
     };
-    let log = Log { records: runs.iter().map(record).collect(), max_procs: None };
+    let log = Log { records: runs.iter().map(record).collect(), ..Log::default() };
     let mut cluster = like_nodes(6, 1);
     for number in 0..slow {
         cluster

@@ -1,25 +1,36 @@
 //! The operator against a real API server and etcd, under the chart's own RBAC.
 
+mod accounts;
 mod admission;
+mod arrays;
+mod charging;
+mod checkpoints;
+mod dependencies;
 mod disruption;
 mod install;
 mod lifecycle;
 mod placement;
 mod pods;
+mod preemption;
 mod promises;
+mod queues;
 mod recovery;
 mod reservations;
+mod routing;
 mod scarcity;
 mod slow_nodes;
 mod topology;
+mod users;
 mod validation;
 mod walltime;
 
 use std::ops::Deref;
 
 use anyhow::Result;
-use berth_crds::{NodeClass, NodeClassStatus};
+use berth_crds::NodeClassStatus;
 use berth_lab::{ControlPlane, Operator, Run, Signal, SimulatedNode, SimulatedNodes};
+use k8s_openapi::api::core::v1::Pod;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::jobs::{Jobs, fields};
@@ -82,14 +93,45 @@ impl Site {
         name: &str,
         holds: impl Fn(&NodeClassStatus) -> bool,
     ) -> Result<NodeClassStatus> {
-        let classes = kube::Api::<NodeClass>::all(self.plane.client());
-        berth_lab::wait_for("a NodeClass's status", || async {
-            let class = classes.get(name).await?;
-            Ok(class
-                .status
-                .filter(|it| it.observed_generation == class.metadata.generation && holds(it)))
+        self.reports(&format!("nodeclass/{name}"), holds).await
+    }
+
+    /// Waits for a status that answers the latest spec of an object such as `queue/default`.
+    async fn reports<S: DeserializeOwned>(
+        &self,
+        object: &str,
+        holds: impl Fn(&S) -> bool,
+    ) -> Result<S> {
+        berth_lab::wait_for(&format!("the status of {object}"), || async {
+            let text = self.kubectl(&format!("get {object} --ignore-not-found -o json")).await?;
+            let mut object: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+            let is_current =
+                object["status"]["observedGeneration"] == object["metadata"]["generation"];
+            Ok(serde_json::from_value(object["status"].take())
+                .ok()
+                .filter(|it| is_current && holds(it)))
         })
         .await
+    }
+
+    /// Defines an object, and waits until the operator has seen it.
+    async fn set_up(&self, kind: &str, name: &str, spec: &str) -> Result<()> {
+        self.define(kind, name, spec).await?;
+        self.reports(&format!("{kind}/{name}"), |it: &serde_json::Value| it.is_object())
+            .await
+            .map(drop)
+    }
+
+    async fn tenant(&self, namespace: &str) -> Result<Jobs> {
+        self.plane.create_namespace(namespace).await?;
+        Ok(Jobs::new(&self.plane, namespace))
+    }
+
+    async fn finish_all(&self, pods: &[Pod], exit_code: i32) -> Result<()> {
+        for pod in pods {
+            self.nodes.finish(pod, exit_code).await?;
+        }
+        Ok(())
     }
 
     /// Another scheduler's pod, with no deadline.

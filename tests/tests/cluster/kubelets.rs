@@ -1,5 +1,6 @@
 //! Berth from its chart and image, running real programs on real kubelets. These need root.
 
+mod checkpoints;
 mod demo;
 mod install;
 mod mpi;

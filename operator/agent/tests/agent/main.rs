@@ -5,5 +5,7 @@ mod gang;
 mod harness;
 mod install;
 mod launch;
+mod output;
 mod run;
 mod termination;
+mod warning;

@@ -18,7 +18,9 @@ pub enum Alarm {
     Forecast,
     Errands,
     Archive,
-    Classes,
+    Reports,
+    Ledgers,
+    Renewal,
     Job(Key),
 }
 

@@ -6,15 +6,9 @@ use k8s_openapi::jiff::Timestamp;
 use super::Engine;
 use crate::{
     executor::events,
-    index::{Change, Update},
+    index::{Change, Delta, Update},
     lifecycle::Memory,
-    model::{
-        job::Job,
-        lap,
-        node::{Node, NodeClass},
-        pod::Pod,
-        run::Run,
-    },
+    model::{Version, account::Account, job::Job, lap, node::Node, pod::Pod, run::Run},
 };
 
 impl Engine {
@@ -24,17 +18,32 @@ impl Engine {
             Update::Pod(change) => self.observe_pod(change),
             Update::Node(change) => self.observe_node(change),
             Update::Class(change) => {
-                let gist = |class: &NodeClass| (class.reference.uid.clone(), class.generation);
-                for delta in self.index.classes.apply(change) {
-                    self.reports.are_classes_stale = true;
-                    if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
-                        self.node_rules_changed();
-                    }
+                let deltas = self.index.classes.apply(change);
+                if self.is_edited(&deltas, |class| &class.version) {
+                    self.node_rules_changed();
                 }
             }
             Update::Queue(change) => {
-                self.index.queues.apply(change);
-                self.node_rules_changed();
+                let deltas = self.index.queues.apply(change);
+                if self.is_edited(&deltas, |queue| &queue.version) {
+                    self.needs_linking = true;
+                    self.node_rules_changed();
+                }
+            }
+            Update::Account(change) => self.observe_account(change),
+            Update::License(change) => {
+                let deltas = self.index.licenses.apply(change);
+                self.needs_plan |= self.is_edited(&deltas, |license| &license.version);
+            }
+            Update::Namespace(change) => {
+                self.needs_plan |=
+                    self.index.namespaces.apply(change).iter().any(|it| it.old != it.new);
+            }
+            Update::Policy(change) => {
+                self.needs_plan |= !self.index.policies.apply(change).is_empty()
+            }
+            Update::Binding(change) => {
+                self.needs_plan |= !self.index.bindings.apply(change).is_empty()
             }
             Update::Reservation(change) => {
                 self.index.reservations.apply(change);
@@ -53,13 +62,33 @@ impl Engine {
         }
     }
 
+    /// Whether more than a status has changed.
+    fn is_edited<V>(&mut self, deltas: &[Delta<V>], version: fn(&V) -> &Version) -> bool {
+        self.reports.are_stale |= !deltas.is_empty();
+        let edition = |view| Option::as_deref(view).map(|it| version(it).edition());
+        deltas.iter().any(|delta| edition(&delta.old) != edition(&delta.new))
+    }
+
+    fn observe_account(&mut self, change: Change<Account>) {
+        let deltas = self.index.accounts.apply(change);
+        let is_edited = self.is_edited(&deltas, |account| &account.version);
+        self.needs_linking |= is_edited;
+        self.needs_plan |= is_edited;
+        for account in deltas.iter().filter_map(|delta| delta.new.as_ref()) {
+            let paid = self.books.observe(account);
+            // A charge below what was kept for it leaves more of a budget.
+            self.needs_plan |=
+                !paid.is_empty() && self.index.accounts.values().any(|it| it.spec.budget.is_some());
+            self.touched.extend(paid);
+        }
+    }
+
     pub(super) fn observe_job(&mut self, change: Change<Job>) {
         for delta in self.index.jobs.apply(change) {
             let gist = |job: &Job| {
-                let status = job
-                    .status
-                    .as_ref()
-                    .map(|it| (it.phase, it.attempts, it.walltime, it.stopping_since.is_some()));
+                let status = job.status.as_ref().map(|it| {
+                    (it.phase, it.attempts, it.deadline.clone(), it.stopping_since.is_some())
+                });
                 (job.generation, job.deletion, status)
             };
             if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
@@ -75,6 +104,11 @@ impl Engine {
                         known.and_then(Memory::after_edit).map(|it| (delta.key.clone(), it)),
                     );
                 }
+            }
+            self.dependencies.observe(delta.old.as_ref(), delta.new.as_ref());
+            self.reports.are_stale = true;
+            if delta.new.as_deref().is_none_or(|it| it.deletion.is_some()) {
+                self.touched.extend(self.index.indices_with_pods(&delta.key).cloned());
             }
             match [&delta.old, &delta.new].map(|job| Run::of(job.as_ref()?)) {
                 [None, Some(finished)] => self.scheduler.experience.news.push(finished),
@@ -103,6 +137,7 @@ impl Engine {
                     .seen
                     .insert((member.attempt, member.index));
                 self.touched.insert(member.job.clone());
+                self.reports.are_stale = true;
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::{
     backoff::Backoff,
     executor::{Error, Outcome, PodResult},
     index::{Change, Update},
-    lifecycle::{Ending, Situation, refusal},
+    lifecycle::{Ending, refusal},
     model::{Key, job::Job, pod::Pod},
     schedule::{Trouble, Verdict},
 };
@@ -68,7 +68,9 @@ impl Engine {
             Report::Step { key, is_errand, outcome } => {
                 self.errands.under_way -= usize::from(is_errand);
                 self.needs_plan |= self.busy.remove(&key).flatten().is_some();
-                match self.take_in(&key, outcome) {
+                let taken_in = self.take_in(&key, outcome);
+                self.on_array_written(&key, taken_in.is_ok());
+                match taken_in {
                     Ok(()) => drop(self.failing.remove(&key)),
                     Err(error) => self.back_off(&key, &error),
                 }
@@ -121,14 +123,7 @@ impl Engine {
                 Err(error) => outcome = self.abandon_if_refused(key, error).and(outcome),
             }
         }
-        let memory = self.memories.entry(key.clone()).or_default();
-        let situation = Situation {
-            index: &self.index,
-            memory,
-            victims: self.scheduler.victims(&self.index),
-            settings: &self.settings,
-            now: Timestamp::now(),
-        };
+        let situation = self.situation(key);
         let job = self.index.jobs.get(key).and_then(Job::live);
         if let Some(ending) =
             job.and_then(|job| situation.vet(job, created.iter().map(String::as_str).collect()))
@@ -173,11 +168,10 @@ impl Engine {
         self.failing.insert(key.clone(), Failure { count: count + 1, retry_at });
         self.alarms.set(Alarm::Job(key.clone()), Some(retry_at));
         if count + 1 >= PATIENCE {
-            self.memories
-                .entry(key.clone())
-                .or_default()
-                .verdict
-                .take_if(|it| matches!(it, Verdict::Start(_)));
+            for key in self.index.jobs.indices_of(key).map(|index| &index.key).chain([key]) {
+                let verdict = &mut self.memories.entry(key.clone()).or_default().verdict;
+                verdict.take_if(|it| matches!(it, Verdict::Start(_)));
+            }
             self.needs_plan = true;
         }
     }

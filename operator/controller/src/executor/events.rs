@@ -22,6 +22,9 @@ use crate::{
 
 const REPORTER: &str = "berth.dev/operator";
 
+/// In bytes, by the API's rule.
+const MAX_NOTE: usize = 1024;
+
 /// Logs a change of status that is news, and returns its event.
 pub fn announcement(job: &Job, status: &HpcJobStatus) -> Option<Event> {
     let (reason, is_normal, note) = news(job.status.as_ref()?, status)?;
@@ -70,7 +73,7 @@ fn event(regarding: ObjectReference, reason: &str, is_normal: bool, note: &str) 
         type_: Some(if is_normal { "Normal" } else { "Warning" }.into()),
         action: Some("Scheduling".into()),
         reason: Some(reason.into()),
-        note: Some(note.into()),
+        note: Some(note[..note.floor_char_boundary(MAX_NOTE)].into()),
         event_time: Some(MicroTime(Timestamp::now())),
         reporting_controller: Some(REPORTER.into()),
         reporting_instance: Some("leader".into()),
@@ -94,8 +97,15 @@ fn news<'a>(before: &HpcJobStatus, status: &'a HpcJobStatus) -> Option<(String, 
         return Some((reason.into(), is_granted, &change.message));
     }
 
+    if status.preempted_at.is_some() && before.preempted_at.is_none() {
+        return Some(("Preempting".into(), true, "It must make way for a job of a higher queue."));
+    }
+
     // Waiting one's turn is not news, and a long queue would flood the cluster with it.
-    let is_queueing = status.reason.is_some_and(Reason::is_queueing);
+    let is_queueing = status.reason.is_some_and(|it| it.is_queueing() || it == Reason::Dependency)
+        || (status.array.is_some()
+            && before.phase == status.phase
+            && status.reason.is_none_or(|it| it == Reason::Quota));
     if is_queueing || (before.phase, before.reason) == (status.phase, status.reason) {
         return None;
     }
@@ -109,7 +119,7 @@ fn news<'a>(before: &HpcJobStatus, status: &'a HpcJobStatus) -> Option<(String, 
     };
     let is_normal = matches!(
         status.reason,
-        None | Some(Reason::Completed | Reason::Cancelled | Reason::Suspended)
+        None | Some(Reason::Completed | Reason::Cancelled | Reason::Suspended | Reason::Checkpoint)
     );
     Some((reason, is_normal, &status.message))
 }

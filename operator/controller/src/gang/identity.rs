@@ -12,12 +12,24 @@ use crate::model::job::LiveJob;
 pub struct Identity {
     pub(super) name: String,
     pub(super) uid: String,
+    pub(super) array_index: Option<u32>,
     pub(super) attempt: u32,
+    prefix: String,
 }
 
 impl Identity {
     pub fn of(LiveJob { job, status, .. }: LiveJob) -> Self {
-        Self { name: job.name.clone(), uid: job.key.id.clone(), attempt: status.attempts }
+        Self::new(&job.name, job.key.uid(), job.index, status.attempts)
+    }
+
+    pub(super) fn new(name: &str, uid: &str, array_index: Option<u32>, attempt: u32) -> Self {
+        let prefix = names::prefix(name, uid, array_index);
+        Self { name: name.into(), uid: uid.into(), array_index, attempt, prefix }
+    }
+
+    /// A name for the Secret of the attempt after this one.
+    pub fn next_key_secret(&self) -> String {
+        names::key_secret(&self.prefix, self.attempt + 1)
     }
 
     /// The metadata of anything that the attempt owns.
@@ -27,6 +39,8 @@ impl Identity {
             (labels::JOB_UID, self.uid.clone()),
             (labels::ATTEMPT, self.attempt.to_string()),
         ];
+        let array_index = self.array_index.map(|index| (labels::ARRAY_INDEX, index.to_string()));
+        let labels = labels.into_iter().chain(array_index);
         // No blockOwnerDeletion: setting it takes a right to update the job's finalizers.
         let owner = OwnerReference {
             api_version: HpcJob::api_version(&()).into(),
@@ -38,13 +52,13 @@ impl Identity {
         };
         ObjectMeta {
             name: Some(name),
-            labels: Some(labels.map(|(key, value)| (key.into(), value)).into()),
+            labels: Some(labels.map(|(key, value)| (key.into(), value)).collect()),
             owner_references: Some(vec![owner]),
             ..Default::default()
         }
     }
 
     pub fn pod_name(&self, index: u32) -> String {
-        names::pod(&self.name, &self.uid, self.attempt, index)
+        names::pod(&self.prefix, self.attempt, index)
     }
 }

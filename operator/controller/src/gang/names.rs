@@ -5,8 +5,8 @@ use sha2::{Digest, Sha256};
 const MAX_LABEL: usize = 63;
 const HASH_LENGTH: usize = 8;
 
-/// Leaves room in a host name for the UID's start, any attempt and any index.
-const MAX_STEM: usize = MAX_LABEL - "-12345678-4294967295-999999".len();
+/// Leaves room in a host name for any attempt and any index.
+const MAX_PREFIX: usize = MAX_LABEL - "-4294967295-999999".len();
 
 /// The value of the `berth.dev/job` label.
 pub fn label(job: &str) -> String {
@@ -17,19 +17,21 @@ pub fn label(job: &str) -> String {
     format!("{}-{}", &job[..MAX_LABEL - HASH_LENGTH - 1], &hash[..HASH_LENGTH])
 }
 
+/// What the names of a job's pods and Secrets begin with.
+pub fn prefix(job: &str, uid: &str, array_index: Option<u32>) -> String {
+    let mut tail = format!("-{}", &uid[..uid.len().min(HASH_LENGTH)]);
+    tail.extend(array_index.map(|index| format!("-{index}")));
+    job[..job.len().min(MAX_PREFIX - tail.len())].replace('.', "-") + &tail
+}
+
 /// A pod's name, which is also its host name. A successor derives the same one.
-pub fn pod(job: &str, uid: &str, attempt: u32, index: u32) -> String {
-    format!("{}-{index}", attempt_prefix(job, uid, attempt))
+pub fn pod(prefix: &str, attempt: u32, index: u32) -> String {
+    format!("{prefix}-{attempt}-{index}")
 }
 
 /// Random, so that nobody can put a Secret of their own there first.
-pub fn key_secret(job: &str, uid: &str, attempt: u32) -> String {
-    format!("{}-keys-{:016x}", attempt_prefix(job, uid, attempt), fastrand::u64(..))
-}
-
-fn attempt_prefix(job: &str, uid: &str, attempt: u32) -> String {
-    let stem = job[..job.len().min(MAX_STEM)].replace('.', "-");
-    format!("{stem}-{}-{attempt}", &uid[..uid.len().min(HASH_LENGTH)])
+pub fn key_secret(prefix: &str, attempt: u32) -> String {
+    format!("{prefix}-{attempt}-keys-{:016x}", fastrand::u64(..))
 }
 
 #[cfg(test)]
@@ -42,7 +44,7 @@ mod tests {
         assert_eq!(label(&a).len(), MAX_LABEL);
         assert_ne!(label(&a), label(&b));
 
-        let longest = pod(&a, "0123abcd-0000", u32::MAX, 999_999);
+        let longest = pod(&prefix(&a, "0123abcd-0000", Some(1_000_000)), u32::MAX, 999_999);
         assert_eq!(longest.len(), MAX_LABEL);
         assert!(!longest.contains('.'));
     }
@@ -50,6 +52,6 @@ mod tests {
     #[test]
     fn short_names_stay_readable() {
         assert_eq!(label("mesh.v2"), "mesh.v2");
-        assert_eq!(pod("mesh.v2", "0123abcd-0000", 2, 7), "mesh-v2-0123abcd-2-7");
+        assert_eq!(pod(&prefix("mesh.v2", "0123abcd-0000", None), 2, 7), "mesh-v2-0123abcd-2-7");
     }
 }

@@ -13,10 +13,11 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 
-use super::{Identity, Member, requirements, task_cpu};
+use super::{Identity, Member, output, requirements, task_cpu};
 use crate::{
     Settings,
-    model::{job::LiveJob, pod::grace_seconds, policy::Limits},
+    model::{job::LiveJob, pod::grace_seconds, policy::Limits, ticket::Ticket},
+    policy::Route,
 };
 
 pub const AGENT_CONTAINER: &str = "berth-agent";
@@ -39,7 +40,8 @@ const SHARED_MEMORY: &str = "/dev/shm";
 /// What all pods of one attempt have in common.
 #[derive(Clone, Debug)]
 pub struct Blueprint {
-    spec: Arc<HpcJobSpec>,
+    /// With its queue's defaults.
+    pub spec: Arc<HpcJobSpec>,
     identity: Identity,
     settings: Arc<Settings>,
     limits: Limits,
@@ -47,6 +49,7 @@ pub struct Blueprint {
     deadline: Option<Timestamp>,
     max_deadline: Option<Timestamp>,
     key_secret: Option<String>,
+    ticket: Option<String>,
 }
 
 /// A pod in the making, with its `main` container at hand.
@@ -58,9 +61,9 @@ struct Draft {
 
 impl Blueprint {
     /// For the job's latest attempt.
-    pub fn new(job: LiveJob, limits: Limits, settings: &Arc<Settings>) -> Self {
+    pub fn new(job: LiveJob, route: &Route, limits: Limits, settings: &Arc<Settings>) -> Self {
         Self {
-            spec: job.spec.clone(),
+            spec: route.complete(job.spec),
             identity: Identity::of(job),
             settings: settings.clone(),
             limits,
@@ -68,12 +71,13 @@ impl Blueprint {
             deadline: job.deadline(),
             max_deadline: job.status.max_deadline.as_ref().map(|time| time.0),
             key_secret: job.status.key_secret.clone(),
+            ticket: Ticket::of(job).map(|ticket| serde_json::json!(ticket).to_string()),
         }
     }
 
     /// A pod like the job's own, but for what differs between jobs and attempts.
     pub fn sample(mut self, walltime: Option<Walltime>, now: Timestamp) -> Pod {
-        self.identity = Identity { name: "dry-run".into(), uid: "0".into(), attempt: 0 };
+        self.identity = Identity::new("dry-run", "0", self.identity.array_index, 0);
         self.deadline = walltime.map(|walltime| now + walltime.duration());
         self.max_deadline = self.deadline;
         self.key_secret = self.spec.is_mpi().then(|| "dry-run".into());
@@ -89,7 +93,7 @@ impl Blueprint {
         let mut main = from_template.map(|at| spec.containers.remove(at)).unwrap_or_default();
 
         main.name = MAIN_CONTAINER.into();
-        main.image = Some(job.image.clone());
+        main.image.clone_from(&job.image);
         main.working_dir.clone_from(&job.working_dir);
         main.resources = Some(requirements(job, member.tasks, member.first_on_node, self.limits));
         main.env = Some(self.env(member, main.env.take().unwrap_or_default()));
@@ -105,6 +109,7 @@ impl Blueprint {
         let deadline =
             self.deadline.map(|at| (DEADLINE_ANNOTATION.into(), at.as_second().to_string()));
         draft.annotations.extend(deadline);
+        draft.annotations.extend(self.ticket.clone().map(|ticket| (labels::TICKET.into(), ticket)));
         draft.share_memory();
         self.set_command(&mut draft, member);
 
@@ -141,6 +146,7 @@ impl Blueprint {
         let ours = always
             .into_iter()
             .chain(deadline)
+            .chain(self.identity.array_index.map(|index| ("BERTH_ARRAY_INDEX", index.to_string())))
             .filter(|(name, _)| users.iter().all(|it| it.name != *name));
         let mut env: Vec<_> = ours
             .map(|(name, value)| EnvVar { name: name.into(), value: Some(value), value_from: None })
@@ -165,21 +171,34 @@ impl Blueprint {
         };
 
         let timeout = self.settings.start_timeout.as_secs().to_string();
+        let needs_agent = self.deadline.is_some() || job.signal.is_some() || job.output.is_some();
         let role: &[&str] = match (job.is_mpi(), &job.script) {
             _ if is_worker => &["work"],
-            (true, _) => &["lead", "--timeout", &timeout, "--"],
+            (true, _) => &["lead", "--timeout", &timeout],
             // A shell does not pass SIGTERM on to its children, and the agent does.
-            (false, Some(_)) => &["run", "--"],
+            (false, Some(_)) => &["run"],
             // An image's own entrypoint is not known here, so the agent cannot run it.
-            (false, None) if self.deadline.is_some() && !program.is_empty() => &["run", "--"],
+            (false, None) if needs_agent && !program.is_empty() => &["run"],
             (false, None) => {
                 draft.main.command = Some(program).filter(|program| !program.is_empty());
                 return;
             }
         };
-        let grace = format!("--grace={}", grace_seconds(&draft.spec));
-        let agent = [contract::INSTALLED, &grace].into_iter().chain(role.iter().copied());
-        draft.main.command = Some(agent.map(String::from).chain(program).collect());
+        let mut agent =
+            vec![contract::INSTALLED.into(), format!("--grace={}", grace_seconds(&draft.spec))];
+        if let Some(signal) = job.signal {
+            agent.extend([
+                format!("--signal={}", signal.name),
+                format!("--before={}", signal.seconds_before()),
+            ]);
+        }
+        agent.extend(role.iter().map(|&word| word.into()));
+        if !is_worker {
+            let file = job.output.as_ref().map(|it| output::path(it, &self.identity, member));
+            agent.extend(file.map(|file| format!("--output={file}")));
+            agent.extend(["--".into()].into_iter().chain(program));
+        }
+        draft.main.command = Some(agent);
         draft.install_agent(&self.settings.agent_image);
         draft.mount_job_files();
         if is_worker {

@@ -1,6 +1,5 @@
 //! The watches that feed the index.
 
-use berth_crds::QueueSpec;
 use futures::StreamExt;
 use kube::{
     Api, Client, Resource,
@@ -12,10 +11,14 @@ use tracing::warn;
 use super::Change;
 use crate::model::{
     View,
+    account::Account,
+    identity::{Namespace, Policy, PolicyBinding},
     job::Job,
+    license::License,
     node::{Node, NodeClass},
     pod::Pod,
     policy::{LimitRange, ResourceQuota},
+    queue::Queue,
     reservation::Reservation,
 };
 
@@ -24,7 +27,12 @@ pub enum Update {
     Pod(Change<Pod>),
     Node(Change<Node>),
     Class(Change<NodeClass>),
-    Queue(Change<QueueSpec>),
+    Queue(Change<Queue>),
+    Account(Change<Account>),
+    License(Change<License>),
+    Namespace(Change<Namespace>),
+    Policy(Change<Policy>),
+    Binding(Change<PolicyBinding>),
     Reservation(Change<Reservation>),
     Quota(Change<ResourceQuota>),
     LimitRange(Change<LimitRange>),
@@ -45,6 +53,12 @@ impl Watches {
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Node));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Class));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Queue));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Account));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::License));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Namespace));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Policy));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Binding));
+
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Reservation));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Quota));
         tasks.spawn(watch(client.clone(), sender, Update::LimitRange));

@@ -10,7 +10,9 @@ const WALLTIME_CHANGED: &str = "WalltimeChanged";
 
 pub fn update(status: &mut HpcJobStatus, now: Timestamp) {
     let phase = status.phase;
-    let is_placed = !status.allocation.is_empty();
+    let has_begun =
+        status.array.is_some() && status.started_at.is_some() && phase != Phase::Pending;
+    let is_placed = has_begun || !status.allocation.is_empty();
     let why = status.reason.map_or_else(|| phase.to_string(), |reason| reason.to_string());
     for (kind, holds) in [
         ("Scheduled", is_placed),
@@ -48,7 +50,11 @@ pub fn walltime_change(status: &HpcJobStatus) -> Option<&Condition> {
 
 /// Why the job has not got the walltime of its spec.
 pub fn walltime_refusal(status: &HpcJobStatus) -> Option<&str> {
-    walltime_change(status).filter(|it| it.status == "False").map(|it| it.message.as_str())
+    status.conditions.iter().find(|it| is_refusal(it)).map(|it| it.message.as_str())
+}
+
+pub fn is_refusal(condition: &Condition) -> bool {
+    condition.type_ == WALLTIME_CHANGED && condition.status == "False"
 }
 
 pub fn withdraw_refusal(status: &mut HpcJobStatus) {

@@ -10,6 +10,7 @@ use crate::{
     gang::Member,
     model::{
         end::{End, Exit},
+        job::LiveJob,
         member::Membership,
     },
 };
@@ -48,6 +49,10 @@ impl Ending {
         Self::new(Reason::Suspended, "Suspended: set spec.suspend to false to queue it again.")
     }
 
+    pub fn interrupted() -> Self {
+        Self::new(Reason::Interrupted, "The operator was interrupted while starting it.")
+    }
+
     pub fn invalid(servers_words: &str) -> Self {
         Self::new(
             Reason::Invalid,
@@ -67,6 +72,9 @@ impl Situation<'_> {
         if let Some(judgement) = self.success(attempt) {
             return judgement;
         }
+        if let Some(judgement) = self.preempted(attempt).filter(|_| !spec.cancel && !spec.suspend) {
+            return judgement;
+        }
         // A disruption comes before a failure, as it makes the rest of a gang fail.
         let ending = spec
             .cancel
@@ -74,6 +82,13 @@ impl Situation<'_> {
             .or_else(|| self.memory.refusal.clone())
             .or_else(|| disruption(attempt))
             .or_else(|| self.lost_pod(attempt))
+            .or_else(|| {
+                attempt
+                    .missing()
+                    .next()
+                    .filter(|_| self.route(attempt.job).is_none())
+                    .map(|_| Ending::interrupted())
+            })
             .or_else(|| {
                 self.failure(attempt).map(|failure| self.node_down(attempt).unwrap_or(failure))
             })
@@ -116,9 +131,10 @@ impl Situation<'_> {
         self.index.nodes.named(node).map_or(Some(Timestamp::UNIX_EPOCH), |node| node.unready_since)
     }
 
-    /// An exit that the walltime did not bring about.
+    /// An exit that neither the walltime nor a preemption brought about.
     fn timely_exit<'m>(self, attempt: &Attempt, member: &'m Membership) -> Option<&'m Exit> {
-        let passed = attempt.job.deadline().filter(|&it| it <= self.now);
+        let notice = attempt.job.status.preempted_at.as_ref().map(|at| at.0);
+        let passed = notice.or(attempt.job.deadline().filter(|&it| it <= self.now));
         member
             .exit()
             .filter(|exit| passed.is_none_or(|deadline| exit.at.is_some_and(|at| at < deadline)))
@@ -153,8 +169,18 @@ impl Situation<'_> {
             what = format!("could not start, as its container {} {what}", exit.container);
         }
         what.extend(exit.detail.iter().map(|detail| format!(" ({detail})")));
+        let LiveJob { spec, status, .. } = attempt.job;
+        let reason = match spec.requeue_on.as_ref().filter(|it| it.exit_codes.contains(&exit.code))
+        {
+            Some(chain) if status.requeues < chain.max() => Reason::Checkpoint,
+            Some(_) => {
+                what += ", and requeueOn.max has been reached";
+                Reason::Error
+            }
+            None => Reason::Error,
+        };
         let ending = out_of_memory(attempt)
-            .unwrap_or_else(|| Ending::new(Reason::Error, about(member, pod, &what)));
+            .unwrap_or_else(|| Ending::new(reason, about(member, pod, &what)));
         Some(Ending { exit_code: Some(exit.code), ..ending })
     }
 

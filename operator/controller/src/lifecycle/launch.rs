@@ -1,6 +1,6 @@
 //! Turning a recorded placement into pods.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use berth_crds::Reason;
 
@@ -9,9 +9,15 @@ use crate::{
     executor::Error,
     gang::{Blueprint, Identity},
     model::job::LiveJob,
+    policy::Route,
 };
 
 impl Situation<'_> {
+    /// `None` if a predecessor started the job, and its queue has been deleted since.
+    pub(super) fn route(self, job: LiveJob) -> Option<Arc<Route>> {
+        self.memory.route.clone().or_else(|| self.index.route_of(job))
+    }
+
     /// What is still to be made for an attempt to run.
     pub(super) fn launch(self, attempt: &Attempt) -> Option<Step> {
         let job = attempt.job;
@@ -21,22 +27,17 @@ impl Situation<'_> {
             return Some(Step::CreateKeys(Box::new(Identity::of(job).metadata(secret))));
         }
 
-        let limits = self.index.required_limits(&job.job.key.namespace);
-        let blueprint = Blueprint::new(job, limits, self.settings);
-        let pods = attempt.missing().take(BATCH).map(|member| {
-            let node = self.index.nodes.named(member.node);
-            let tolerations = node.map(|node| {
-                self.index.granted_tolerations(
-                    &job.spec.queue,
-                    &job.spec.placement().node_classes,
-                    node,
-                )
+        if let Some(route) = attempt.missing().next().and_then(|_| self.route(job)) {
+            let limits = self.index.required_limits(&job.job.key.namespace);
+            let blueprint = Blueprint::new(job, &route, limits, self.settings);
+            let (of_queue, of_job) = (route.node_classes(), &job.spec.placement().node_classes);
+            let pods = attempt.missing().take(BATCH).map(|member| {
+                let node = self.index.nodes.named(member.node);
+                let tolerations =
+                    node.map(|it| self.index.granted_tolerations(of_queue, of_job, it));
+                blueprint.pod(member, &tolerations.unwrap_or_default(), self.now)
             });
-            blueprint.pod(member, &tolerations.unwrap_or_default(), self.now)
-        });
-        let pods: Vec<_> = pods.collect();
-        if !pods.is_empty() {
-            return Some(Step::CreatePods(pods));
+            return Some(Step::CreatePods(pods.collect()));
         }
 
         let (_, leader, _) =
@@ -77,10 +78,7 @@ pub fn refusal(error: &Error) -> Option<Ending> {
     match error {
         Error::Conflict | Error::Transient(_) => None,
         // Only a Secret can exist already, and Berth cannot read it to see whose it is.
-        Error::Refused(status) if status.is_already_exists() => Some(Ending::new(
-            Reason::Interrupted,
-            "The operator was interrupted while starting it.",
-        )),
+        Error::Refused(status) if status.is_already_exists() => Some(Ending::interrupted()),
         _ if error.is_over_quota() => {
             Some(Ending::new(Reason::Quota, format!("Over quota: {error}.")))
         }

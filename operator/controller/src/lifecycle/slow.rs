@@ -13,6 +13,15 @@ impl Situation<'_> {
 
     /// The end of a job that reaches its walltime.
     pub(super) fn overtime(self, job: LiveJob) -> Ending {
+        if let Some(chain) = job.spec.requeue_on.as_ref().filter(|it| it.timeout) {
+            return match job.status.requeues < chain.max() {
+                true => Ending::new(Reason::Checkpoint, "The job reached its walltime."),
+                false => Ending::new(
+                    Reason::Walltime,
+                    "The job reached its walltime, and requeueOn.max has been reached.",
+                ),
+            };
+        }
         if !self.victims.is_outrun(job, self.now) {
             let message = "The job reached its walltime. Submit it again with a longer one.";
             return Ending::new(Reason::Walltime, message);

@@ -1,6 +1,6 @@
 //! What becomes of pods that their job no longer needs.
 
-use std::sync::Arc;
+use berth_crds::Reason;
 
 use super::Situation;
 use crate::model::{
@@ -23,21 +23,62 @@ pub enum Chore {
     Release,
 }
 
-impl Situation<'_> {
-    pub(super) fn chores(
-        self,
-        key: &Key,
-        job: Option<&Arc<Job>>,
-    ) -> impl Iterator<Item = (String, Chore)> {
+/// What has become of the job that some pods belong to.
+#[derive(Clone, Copy)]
+pub enum Owner<'a> {
+    Live(LiveJob<'a>),
+    Unreadable,
+    /// An index that its array only counts by now.
+    Ended {
+        reason: Reason,
+    },
+    Gone {
+        keeps_pods: bool,
+    },
+}
+
+impl<'a> Situation<'a> {
+    pub fn owner(self, key: &Key) -> Owner<'a> {
+        let (own, in_array) = (self.index.jobs.get(key), key.in_array());
+        let Some(job) = own.or_else(|| self.index.jobs.get(&in_array.as_ref()?.0)) else {
+            return Owner::Gone { keeps_pods: false };
+        };
+        match (Job::live(job), job.deletion, in_array.filter(|_| own.is_none())) {
+            (Some(job), _, None) => Owner::Live(job),
+            (Some(array), _, Some((_, index))) => Owner::Ended {
+                reason: match &array.status.array {
+                    Some(it) if it.succeeded_set.contains(index) => Reason::Completed,
+                    Some(it) if it.failed_set.contains(index) => Reason::Error,
+                    _ => Reason::Cancelled,
+                },
+            },
+            (None, None, _) => Owner::Unreadable,
+            (None, Some(deletion), _) => {
+                Owner::Gone { keeps_pods: deletion == Deletion::LeavingPods }
+            }
+        }
+    }
+
+    pub(super) fn chores(self, key: &Key) -> impl Iterator<Item = (String, Chore)> {
+        let owner = self.owner(key);
         self.index.pods_of(key).filter_map(move |(pod, member)| {
-            let chore = match job.map(|job| (job.live(), job.deletion)) {
-                Some((Some(job), _)) => self.chore(job, pod, member),
-                Some((None, None)) => None,
-                Some((None, Some(Deletion::LeavingPods))) => release(member),
-                Some((None, Some(Deletion::WithPods))) | None => abandoned(pod, member),
+            let chore = match owner {
+                Owner::Live(job) => self.chore(job, pod, member),
+                Owner::Unreadable => None,
+                Owner::Ended { .. } => delete(pod)
+                    .filter(|_| self.is_pruned || !pod.finished)
+                    .or_else(|| self.release(member)),
+                Owner::Gone { keeps_pods: true } => self.release(member),
+                Owner::Gone { keeps_pods: false } => {
+                    abandon(pod, member).or_else(|| self.release(member))
+                }
             };
             Some((pod.key.id.clone(), chore?))
         })
+    }
+
+    fn release(self, member: &Membership) -> Option<Chore> {
+        (member.has_finalizer && self.is_paid(member)).then_some(Chore::Release)
     }
 
     fn chore(
@@ -53,10 +94,10 @@ impl Situation<'_> {
             let is_wanted =
                 (is_latest && status.phase.is_final()) || failed || !member.has_finalizer;
             let deletion = if pod.finished && is_wanted { None } else { delete(pod) };
-            return deletion.or_else(|| release(member));
+            return deletion.or_else(|| self.release(member));
         }
         if status.retired_tasks.binary_search(&member.index).is_ok() {
-            return release(member);
+            return member.has_finalizer.then_some(Chore::Release);
         }
         if pod.finished || pod.deleted_by.is_some() {
             return None;
@@ -77,17 +118,10 @@ impl Situation<'_> {
 }
 
 /// The garbage collector would get to it too, but later, and the nodes are wanted now.
-fn abandoned(pod: &Pod, member: &Membership) -> Option<Chore> {
-    let deletion = delete(pod)
-        .filter(|_| member.owned)
-        .map(|_| Chore::DeleteVersion(pod.resource_version.clone()));
-    deletion.or_else(|| release(member))
+fn abandon(pod: &Pod, member: &Membership) -> Option<Chore> {
+    delete(pod).filter(|_| member.owned).map(|_| Chore::DeleteVersion(pod.resource_version.clone()))
 }
 
 fn delete(pod: &Pod) -> Option<Chore> {
     pod.deleted_by.is_none().then_some(Chore::Delete)
-}
-
-fn release(member: &Membership) -> Option<Chore> {
-    member.has_finalizer.then_some(Chore::Release)
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use berth_crds::{HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime};
+use berth_crds::{HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime, hpc_job::Charge};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
 use super::{Attempt, Ending, Situation, conditions, waiting};
 use crate::{
     backoff::Backoff,
-    gang::{host_list, names},
-    model::job::LiveJob,
+    gang::{Identity, host_list},
+    model::{job::LiveJob, ticket::Ticket},
     schedule::{Start, count},
 };
 
@@ -28,11 +28,7 @@ enum Budget {
 fn budget(reason: Option<Reason>) -> Option<Budget> {
     match reason? {
         Reason::Error | Reason::OutOfMemory => Some(Budget::Retries),
-        Reason::NodeLost
-        | Reason::PodLost
-        | Reason::PodRejected
-        | Reason::StartFailed
-        | Reason::SlowNode => Some(Budget::Disruptions),
+        reason if reason.is_disruption() => Some(Budget::Disruptions),
         _ => None,
     }
 }
@@ -55,7 +51,9 @@ pub fn progress(attempt: &Attempt, mut status: HpcJobStatus) -> HpcJobStatus {
     let obstacle = attempt.obstacle().filter(|_| status.phase == Phase::Starting);
     status.reason = obstacle.as_ref().map(|_| Reason::StartBlocked);
     status.message = obstacle.map_or_else(|| summary(&status), |(.., message)| message);
-    if let Some(refusal) = conditions::walltime_refusal(&status) {
+    if status.preempted_at.is_some() {
+        status.message += " It is being preempted, and has until its deadline to save its work.";
+    } else if let Some(refusal) = conditions::walltime_refusal(&status) {
         status.message = format!("{} {refusal}", status.message);
     }
 
@@ -80,28 +78,37 @@ fn summary(status: &HpcJobStatus) -> String {
 impl Situation<'_> {
     pub(super) fn start(
         self,
-        LiveJob { job, spec, status }: LiveJob,
+        job @ LiveJob { spec, status, .. }: LiveJob,
         start: &Start,
     ) -> HpcJobStatus {
         let attempts = status.attempts + 1;
         let after = |length| rounded_up(self.now + length);
         let longest = |walltime: Walltime| {
-            start.max_walltime.map_or(walltime.duration() + MAX_EXTENSION, Walltime::duration)
+            start
+                .route
+                .max_walltime()
+                .map_or(walltime.duration() + MAX_EXTENSION, Walltime::duration)
         };
+        let mut routed_by: Vec<_> = start.route.names().map(String::from).collect();
+        let core_seconds = status.charge.as_ref().map_or(0, |charge| charge.core_seconds);
         let mut status = HpcJobStatus {
             phase: Phase::Starting,
+            queue: routed_by.pop(),
+            routed_by,
+            user: Some(start.user.clone()),
+            charge: Some(Charge { core_seconds, ..start.charge.clone() }),
             reason: None,
             nodes: Some(host_list(&start.allocation)),
             allocation: start.allocation.clone(),
             placement: Some(start.placed.clone()),
             attempts,
-            key_secret: spec.is_mpi().then(|| names::key_secret(&job.name, &job.key.id, attempts)),
+            key_secret: spec.is_mpi().then(|| Identity::of(job).next_key_secret()),
             started_at: Some(Time(self.now)),
             walltime: start.walltime,
             deadline: start.walltime.map(Walltime::duration).map(after),
             max_deadline: start.walltime.map(longest).map(after),
             exit_code: None,
-            ..waiting::over(status)
+            ..waiting::over(&self.resumed(status))
         };
         conditions::forget_walltime_change(&mut status);
         status.message = summary(&status);
@@ -138,7 +145,16 @@ impl Situation<'_> {
         match (status.reason, budget(status.reason)) {
             (Some(Reason::Completed), _) => Phase::Succeeded,
             (Some(Reason::Cancelled), _) => Phase::Cancelled,
-            (Some(Reason::Suspended | Reason::Quota | Reason::Interrupted), _) => Phase::Pending,
+            (
+                Some(
+                    Reason::Suspended
+                    | Reason::Quota
+                    | Reason::Interrupted
+                    | Reason::Preempted
+                    | Reason::Checkpoint,
+                ),
+                _,
+            ) => Phase::Pending,
             (_, Some(Budget::Retries)) if status.failures < spec.retries => Phase::Pending,
             (_, Some(Budget::Disruptions))
                 if status.disruptions < self.settings.max_disruptions =>
@@ -152,6 +168,7 @@ impl Situation<'_> {
     fn requeue_delay(self, status: &HpcJobStatus) -> Duration {
         let ended = match budget(status.reason) {
             Some(_) => status.failures + status.disruptions,
+            None if matches!(status.reason, Some(Reason::Preempted | Reason::Checkpoint)) => 1,
             None => status.attempts,
         };
         // A gang that idled its nodes leaves them to others for longer than that, and ever longer.
@@ -168,7 +185,17 @@ impl Situation<'_> {
         status.phase = self.sequel(attempt.job.spec, &status);
         status.stopping_since = None;
         status.key_secret = None;
+        status.preempted_at = None;
         status.retired_tasks.clear();
+        if let Some((charge, ticket)) = status.charge.as_mut().zip(Ticket::of(attempt.job)) {
+            let end = ticket.end(attempt.present().map(|(_, pod, _)| pod), self.now);
+            charge.core_seconds = charge.core_seconds.saturating_add(ticket.core_seconds(end));
+        }
+        status.preemptions += u32::from(status.reason == Some(Reason::Preempted));
+        if status.reason == Some(Reason::Checkpoint) {
+            // Or a long chain would be the oldest job at every link.
+            (status.requeues, status.resumed_at) = (status.requeues + 1, Some(Time(self.now)));
+        }
         let budget = budget(status.reason);
         status.failures += u32::from(budget == Some(Budget::Retries));
         status.disruptions += u32::from(budget == Some(Budget::Disruptions));

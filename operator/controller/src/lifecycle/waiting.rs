@@ -26,8 +26,6 @@ impl Situation<'_> {
 
         let estimate = self.estimate(before).filter(|_| waiting.can_run);
         let promised = reservation.as_ref().map(|it| it.start_by.0);
-        let is_resumed =
-            before.reason == Some(Reason::Suspended) && waiting.reason != Reason::Suspended;
         HpcJobStatus {
             reason: Some(waiting.reason),
             message,
@@ -35,9 +33,14 @@ impl Situation<'_> {
                 .map(|it| Time(promised.map_or(it, |promised| it.min(promised)))),
             reservation,
             reservation_moved: moved,
-            resumed_at: if is_resumed { Some(Time(self.now)) } else { before.resumed_at.clone() },
-            ..before.clone()
+            ..if waiting.reason.stops_the_clock() { before.clone() } else { self.resumed(before) }
         }
+    }
+
+    /// Starts the clock, if it was stopped.
+    pub(super) fn resumed(self, before: &HpcJobStatus) -> HpcJobStatus {
+        let now = before.reason.is_some_and(Reason::stops_the_clock).then_some(Time(self.now));
+        HpcJobStatus { resumed_at: now.or_else(|| before.resumed_at.clone()), ..before.clone() }
     }
 
     /// The latest forecast, unless the one on record is close enough.
@@ -74,6 +77,7 @@ pub fn is_refresh(before: &HpcJobStatus, after: &HpcJobStatus) -> bool {
         )
     };
     gist(before) == gist(after)
+        && before.met_dependencies == after.met_dependencies
         && (&before.reservation, &before.reservation_moved)
             == (&after.reservation, &after.reservation_moved)
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Phase, quantity};
+use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Phase, Reason, quantity};
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
@@ -41,6 +41,10 @@ impl Fingerprint {
 pub struct Job {
     pub key: Key,
     pub name: String,
+    /// Set if this is one index of an array, which has no object of its own.
+    pub index: Option<u32>,
+    /// The user that it counts as if it has no name that can be trusted.
+    pub nameless: String,
     pub resource_version: String,
     pub generation: Option<i64>,
     /// Its place in the queue. Creation times are whole seconds; the first version seen breaks ties.
@@ -54,7 +58,7 @@ pub struct Job {
     pub status: Option<HpcJobStatus>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Unreadable {
     pub error: String,
     pub cancel: bool,
@@ -86,10 +90,12 @@ impl View for Job {
             family: Fingerprint::of(
                 &key.namespace,
                 &spec,
-                &["command", "script", "env", "workingDir"],
+                &["command", "script", "env", "workingDir", "output", "after", "array"],
             ),
+            nameless: format!("namespace/{}", key.namespace),
             key,
             name,
+            index: None,
             generation: metadata.generation,
             arrival: (metadata.creation_timestamp?.0, resource_version.parse().unwrap_or(0)),
             resource_version,
@@ -125,7 +131,23 @@ pub struct LiveJob<'a> {
     pub status: &'a HpcJobStatus,
 }
 
-impl LiveJob<'_> {
+impl<'a> LiveJob<'a> {
+    /// It stands for its indices, and holds no nodes itself.
+    pub fn is_array(self) -> bool {
+        self.spec.array.is_some() && self.job.index.is_none()
+    }
+
+    /// Whose it counted as when it last started.
+    pub fn user(self) -> &'a String {
+        self.status.user.as_ref().unwrap_or(&self.job.nameless)
+    }
+
+    /// Time spent held is not waiting, or a job could be aged at no cost.
+    pub fn queued_at(self, now: Timestamp) -> Timestamp {
+        let resumed = self.status.resumed_at.as_ref().map_or(self.job.arrival.0, |at| at.0);
+        if self.status.reason.is_some_and(Reason::stops_the_clock) { now } else { resumed.min(now) }
+    }
+
     pub fn deadline(self) -> Option<Timestamp> {
         self.status.deadline.as_ref().map(|deadline| deadline.0)
     }
@@ -133,7 +155,9 @@ impl LiveJob<'_> {
     /// The deadline that the spec asks for, if a running attempt was given another walltime.
     pub fn wanted_deadline(self) -> Option<Timestamp> {
         let status = self.status;
-        let goes_on = status.phase.is_active() && status.stopping_since.is_none();
+        let goes_on = status.phase.is_active()
+            && status.stopping_since.is_none()
+            && status.preempted_at.is_none();
         let wanted = self.spec.walltime.filter(|&it| goes_on && Some(it) != status.walltime)?;
         let start = match self.deadline().zip(status.walltime) {
             Some((deadline, walltime)) => deadline - walltime.duration(),
@@ -161,7 +185,7 @@ impl Job {
             kind: Some(HpcJob::kind(&()).into()),
             namespace: Some(self.key.namespace.clone()),
             name: Some(self.name.clone()),
-            uid: Some(self.key.id.clone()),
+            uid: Some(self.key.uid().into()),
             ..Default::default()
         }
     }

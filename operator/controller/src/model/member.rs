@@ -12,6 +12,7 @@ use super::{
     Key,
     end::{End, Exit, containers, main_exit, ran_out_of_memory},
     policy::Scope,
+    ticket::Ticket,
     usage::Counter,
 };
 use crate::gang::{DEADLINE_ANNOTATION, GANG_ANNOTATION};
@@ -34,6 +35,7 @@ pub struct Membership {
     /// What it counts as against the quotas that cover it.
     pub charge: Resources,
     pub scope: Scope,
+    pub ticket: Option<Ticket>,
     pub address: Option<String>,
     /// Its `main` container runs or has run.
     pub started: bool,
@@ -41,6 +43,8 @@ pub struct Membership {
     pub obstacle: Option<Obstacle>,
     pub exit_code: Option<i32>,
     pub out_of_memory: bool,
+    /// When the last of its containers to end did so.
+    pub ended_at: Option<Timestamp>,
     pub end: Option<End>,
 }
 
@@ -68,8 +72,15 @@ impl Membership {
         let charge = Counter::Quota.pod(spec, Some(status)).peak();
         let exit = main_exit(status);
         let obstacle = containers(status).find_map(obstacle);
+        let job = Key::new(meta.namespace.as_deref()?, uid.map_or("", String::as_str));
+        let array_index = label(labels::ARRAY_INDEX).and_then(|text| text.parse().ok());
+        // The chart's policy guards the tickets of the pods with that label.
+        let ticket = label(labels::JOB_UID).and(annotation(labels::TICKET));
+        let ends = containers(status).filter_map(|it| it.state.as_ref()?.terminated.as_ref());
         Some(Self {
-            job: Key::new(meta.namespace.as_deref()?, uid.map_or("", String::as_str)),
+            job: array_index.map_or(job.clone(), |index| job.of_index(index)),
+            ticket: ticket.and_then(|text| serde_json::from_str(text).ok()),
+            ended_at: ends.filter_map(|it| Some(it.finished_at.as_ref()?.0)).max(),
             attempt: number(labels::ATTEMPT),
             index: number(labels::INDEX),
             owned: owner.is_some(),

@@ -1,8 +1,8 @@
-//! Nodes, and the classes and queues that group them.
+//! Nodes, and the classes that group them.
 
 use std::collections::BTreeMap;
 
-use berth_crds::{NodeClassSpec, NodeClassStatus, QueueSpec, labels};
+use berth_crds::{NodeClassSpec, NodeClassStatus, labels};
 use berth_scheduler::{ResourceId, Resources};
 use k8s_openapi::{
     api::core::v1::{self as core, ObjectReference, Taint},
@@ -12,9 +12,8 @@ use kube::{
     Resource,
     core::{DeserializeGuard, Selector},
 };
-use tracing::warn;
 
-use super::{Key, View, resource};
+use super::{Version, View, readable, resource};
 
 /// Kubernetes sets these taints while a node is cordoned, unreachable or under pressure.
 const CONDITION_TAINTS: &str = "node.kubernetes.io/";
@@ -97,10 +96,8 @@ impl Node {
 
 #[derive(Debug)]
 pub struct NodeClass {
-    pub name: String,
+    pub version: Version,
     pub reference: ObjectReference,
-    pub resource_version: String,
-    pub generation: Option<i64>,
     pub selector: Selector,
     pub spec: NodeClassSpec,
     pub status: Option<NodeClassStatus>,
@@ -113,28 +110,10 @@ impl View for NodeClass {
         let class = readable(class)?;
         Some(Self {
             reference: class.object_ref(&()),
-            name: class.metadata.name?,
-            resource_version: class.metadata.resource_version.unwrap_or_default(),
-            generation: class.metadata.generation,
+            version: Version::of(class.metadata)?,
             selector: class.spec.node_selector.clone().unwrap_or_default().try_into().ok()?,
             spec: class.spec,
             status: class.status,
         })
     }
-}
-
-impl View for QueueSpec {
-    type Object = DeserializeGuard<berth_crds::Queue>;
-
-    fn of(queue: Self::Object) -> Option<Self> {
-        Some(readable(queue)?.spec)
-    }
-}
-
-fn readable<K: Resource<DynamicType = ()>>(object: DeserializeGuard<K>) -> Option<K> {
-    let report = |invalid: &kube::core::error_boundary::InvalidObject| {
-        let Key { id: name, .. } = Key::by_name(&invalid.metadata);
-        warn!(kind = %K::kind(&()), name, error = invalid.error, "ignoring an unreadable object");
-    };
-    object.0.inspect_err(report).ok()
 }

@@ -18,10 +18,10 @@ use crate::gang::{AGENT_CONTAINER, Member, requirements};
 pub struct Profile {
     pub demand: Demand,
     pub charge: Demand,
-    pub queue: String,
+
     pub placement: Placement,
     pub rules: PodRules,
-    /// Equal for jobs that the same nodes suit.
+    /// Equal for jobs that the same nodes of a queue suit.
     pub rules_key: Arc<str>,
     pub on_one_node: bool,
     pub scope: Scope,
@@ -65,8 +65,8 @@ impl Profile {
             demand: demand(Counter::Node),
             scope: Scope::of(sample, &charge.of(1)),
             charge,
-            rules_key: format!("{} {:?} {rules:?}", job.queue, job.placement()).into(),
-            queue: job.queue.clone(),
+            rules_key: format!("{:?} {rules:?}", job.placement()).into(),
+
             placement: job.placement().clone(),
             rules,
             on_one_node: volumes.on_one_node,

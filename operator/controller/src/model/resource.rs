@@ -1,6 +1,9 @@
 //! Resource names as the planner's ids.
 
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
 
 use berth_crds::quantity::{self, ResourceList};
 use berth_scheduler::{ResourceId, Resources};
@@ -33,6 +36,22 @@ pub fn memory() -> ResourceId {
     *MEMORY
 }
 
+/// Each running job takes one.
+pub fn jobs() -> ResourceId {
+    static JOBS: LazyLock<ResourceId> = LazyLock::new(|| id("running jobs"));
+    *JOBS
+}
+
+/// What budgets count.
+pub fn core_seconds() -> ResourceId {
+    static CORE_SECONDS: LazyLock<ResourceId> = LazyLock::new(|| id("core seconds"));
+    *CORE_SECONDS
+}
+
+pub fn license(name: &str) -> ResourceId {
+    id(&format!("of License {name}"))
+}
+
 pub fn name(id: ResourceId) -> String {
     names()[id.0 as usize].clone()
 }
@@ -49,6 +68,16 @@ pub fn named_amounts(list: Option<&ResourceList>) -> impl Iterator<Item = (&str,
 
 pub fn amounts(list: Option<&ResourceList>) -> Resources {
     named_amounts(list).map(|(name, amount)| (id(name), amount)).collect()
+}
+
+/// Amounts as a status gives them.
+pub fn by_name(amounts: impl Iterator<Item = (ResourceId, u64)>) -> BTreeMap<String, String> {
+    let entry = |(id, amount)| {
+        let name = name(id);
+        let text = quantity::quantity(&name, amount).0;
+        (name, text)
+    };
+    amounts.map(entry).collect()
 }
 
 /// An amount with its resource, such as `4Gi memory`.

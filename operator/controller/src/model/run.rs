@@ -13,7 +13,7 @@ pub struct Run {
     /// In seconds since 1970.
     pub end: i64,
     pub seconds: u32,
-    pub namespace: String,
+    pub user: String,
     cores: u32,
     walltime: Option<Walltime>,
 }
@@ -31,10 +31,11 @@ impl Run {
                 | Reason::Cancelled
         );
         let (start, end) = (status.started_at.as_ref()?.0, status.finished_at.as_ref()?.0);
+        let user = status.user.as_ref()?;
         (is_own_end && !status.allocation.is_empty()).then(|| Self {
             end: end.as_second(),
             seconds: end.duration_since(start).as_secs().try_into().unwrap_or(0),
-            namespace: job.key.namespace.clone(),
+            user: user.clone(),
             cores: cores(spec),
             walltime: status.walltime,
         })

@@ -1,34 +1,39 @@
 //! A job that is fit to be planned, in the planner's terms.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, rc::Rc, sync::Arc};
 
 use berth_crds::{
-    QueueSpec, Reason, Walltime,
-    hpc_job::{NodeShare, Placed},
+    Walltime,
+    hpc_job::{Charge, Placed},
 };
-use berth_scheduler::{self as planner, Calendar, Priority, Shape, ShapeId, Span, Terms, Wishes};
+use berth_scheduler::{
+    self as planner, Calendar, Owed, Party, Priority, Resources, Shape, ShapeId, Share, Span,
+    Terms, Wishes,
+};
 use indexmap::IndexSet;
-use k8s_openapi::jiff::Timestamp;
 
-use super::{Experience, Inputs, NodeTable, Reserved, Room, Standing, Start, time};
+use super::{
+    Experience, Inputs, Limits, NodeTable, Reserved, Room, Standing, Start, time, vetting::Vetted,
+};
 use crate::{
+    admission::Question,
     lifecycle::STOP_MARGIN,
-    model::{
-        job::{Fingerprint, LiveJob},
-        profile::Profile,
-        resource,
-    },
+    model::{job::LiveJob, profile::Profile, resource},
+    policy::{self, Parties, Route, Stake},
 };
 
 /// The seconds that may pass between a plan and the start that it orders, with the rounding of the
 /// deadline, before the job overruns what was planned.
-const START_MARGIN: u32 = 5;
+pub const START_MARGIN: u32 = 5;
 
+/// A job, by one of its routes.
 pub struct Candidate<'a> {
     pub job: LiveJob<'a>,
-    pub queue: &'a QueueSpec,
-    /// Jobs with the same key have the same shape and runtime.
-    pub admission: Fingerprint,
+    pub vetted: Rc<Vetted<'a>>,
+    pub route: &'a Arc<Route>,
+    /// The candidate before it is the same job.
+    pub is_alternative: bool,
+    pub admission: Question,
     pub walltime: Option<Walltime>,
     pub profile: Arc<Profile>,
     /// Whether admission has vouched for the profile. If not, the job may wait but not start.
@@ -38,51 +43,32 @@ pub struct Candidate<'a> {
     pub standing: Standing<'a>,
 }
 
-/// The snapshot's shapes and jobs.
-pub fn queue(
-    candidates: &[Candidate],
-    table: &NodeTable,
-    room: &Room,
-    reserved: &Reserved,
-    experience: &Experience,
-    inputs: Inputs,
-) -> (Vec<Shape>, Vec<planner::Job>) {
-    let mut shapes = IndexSet::new();
-    let (mut known, mut tailored) = (HashMap::new(), HashMap::new());
-    let (hardware, reservations) = (&table.fleet.hardware, reserved.for_planner());
-    let calendar = Calendar::new(&reservations);
-    let in_the_end: Vec<_> = room.nodes.iter().map(planner::Node::in_the_end).collect();
-    let jobs = candidates.iter().map(|candidate| {
-        let LiveJob { spec, status, .. } = candidate.job;
-        let &mut (shape, guess) = known.entry(candidate.admission).or_insert_with(|| {
-            let shape = candidate.shape(table, room, reserved, inputs);
-            let closed = calendar.closed(shape.reservation, time(inputs.now), candidate.runtime());
-            let wishes = Wishes { closed, ..candidate.wishes(table, &shape, experience, inputs) };
-            let shape = tailored.entry((shape, wishes)).or_insert_with_key(|(shape, wishes)| {
-                hardware.tailor(shape.clone(), wishes, &in_the_end, |it| {
-                    ShapeId(shapes.insert_full(it).0)
-                })
-            });
-            (*shape, experience.guess(candidate.job, candidate.walltime, inputs.now))
-        });
-        planner::Job {
-            shape,
-            runtime: candidate.runtime(),
-            guess,
-            submitted: time(candidate.queued_at(inputs.now)),
-            priority: Priority { queue: candidate.queue.priority, job: spec.priority },
-            reserve_after: Some(candidate.queue.reserve_after().seconds()),
-            promise: candidate.standing.booking(table),
-            is_edited: candidate.standing.is_outdated(candidate.runtime()),
-            is_tentative: !candidate.is_confirmed,
-            avoid: status.avoided_nodes.iter().filter_map(|node| table.id(node)).collect(),
-        }
-    });
-    let jobs = jobs.collect();
-    (shapes.into_iter().collect(), jobs)
+/// What the candidates are planned among.
+pub struct Scene<'s, 'a> {
+    pub table: &'s NodeTable,
+    pub room: &'s Room<'a>,
+    pub limits: &'s Limits<'a>,
+    pub reserved: &'s Reserved<'a>,
+    pub experience: &'s Experience,
+    pub inputs: Inputs<'a>,
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    /// Equal for candidates with the same shape and runtime.
+    pub fn kind(&self) -> (Question, u64, &'a String) {
+        (self.admission, self.route.key, self.vetted.user)
+    }
+
+    pub fn stake(&self) -> Stake<'a> {
+        let Vetted { user, account, .. } = *self.vetted;
+        Stake {
+            user,
+            account,
+            queues: self.route.names().collect(),
+            licenses: &self.job.spec.licenses,
+        }
+    }
+
     /// How long it may hold its nodes: until its pods have surely stopped.
     pub fn runtime(&self) -> Span {
         let margins = STOP_MARGIN.as_secs() as u32 + START_MARGIN;
@@ -90,39 +76,107 @@ impl Candidate<'_> {
         self.walltime.map_or(Span::ENDLESS, |it| Span::of(seconds(it).saturating_add(margins)))
     }
 
-    pub fn start(&self, allocation: Vec<NodeShare>, placed: Placed) -> Start {
-        let (walltime, max_walltime) = (self.walltime, self.queue.max_walltime());
-        Start { allocation, placed, walltime, max_walltime, profile: self.profile.clone() }
+    /// Whether it may need other room than was kept for it: a queue can change too.
+    pub fn has_outdated_promise(&self) -> bool {
+        self.standing.is_outdated(self.runtime(), self.route)
     }
 
-    /// Time spent suspended is not waiting, or a job could be aged at no cost.
-    fn queued_at(&self, now: Timestamp) -> Timestamp {
-        let LiveJob { job, status, .. } = self.job;
-        let resumed = status.resumed_at.as_ref().map_or(job.arrival.0, |at| at.0);
-        if status.reason == Some(Reason::Suspended) { now } else { resumed.min(now) }
-    }
-
-    fn wishes(
+    pub fn start(
         &self,
-        table: &NodeTable,
         shape: &Shape,
-        experience: &Experience,
-        inputs: Inputs,
-    ) -> Wishes {
-        let LiveJob { job, spec, .. } = self.job;
-        let has_limits = !table.fleet.hardware.spill_limits.is_empty();
-        let of_queue = inputs.index.classes_of_queue(&spec.queue);
+        shares: &[Share],
+        placed: Placed,
+        table: &NodeTable,
+    ) -> Start {
+        let cores = self.route.rate(shape, shares, table);
+        Start {
+            allocation: table.allocation(shares),
+            placed,
+            walltime: self.walltime,
+            route: self.route.clone(),
+            user: self.vetted.user.clone(),
+            charge: Charge { account: self.vetted.account.into(), cores, core_seconds: 0 },
+            profile: self.profile.clone(),
+        }
+    }
+}
+
+impl<'a> Scene<'_, 'a> {
+    /// The snapshot's shapes, jobs and parties.
+    pub fn queue(
+        &self,
+        candidates: &[Candidate<'a>],
+        reservations: &[planner::Reservation],
+    ) -> (Vec<Shape>, Vec<planner::Job>, Vec<Party>) {
+        let Self { table, experience, inputs: Inputs { index, now, .. }, .. } = *self;
+        let (mut shapes, mut parties) = (IndexSet::new(), Parties::default());
+        let (mut known, mut tailored) = (HashMap::new(), HashMap::new());
+        let calendar = Calendar::new(reservations);
+        let in_the_end: Vec<_> = self.room.nodes.iter().map(planner::Node::in_the_end).collect();
+        let mut first_drafts = HashMap::new();
+        let jobs = candidates.iter().map(|candidate| {
+            let Candidate { job: live @ LiveJob { job, spec, status }, route, .. } = *candidate;
+            let &mut (shape, rate, party, guess) =
+                known.entry(candidate.kind()).or_insert_with(|| {
+                    let (shape, rate) = self.shape(candidate);
+                    let closed = calendar.closed(shape.reservation, time(now), candidate.runtime());
+                    let wishes = Wishes { closed, ..self.wishes(candidate, &shape) };
+                    let shape =
+                        tailored.entry((shape, wishes)).or_insert_with_key(|(shape, wishes)| {
+                            table.fleet.hardware.tailor(shape.clone(), wishes, &in_the_end, |it| {
+                                ShapeId(shapes.insert_full(it).0)
+                            })
+                        });
+                    let Vetted { user, account, .. } = *candidate.vetted;
+                    let guess = experience.guess(user, spec, candidate.walltime, now);
+                    (*shape, rate, parties.enter(index, account, user), guess)
+                });
+            // An array's status has room for one promise.
+            let may_be_promised = job.index.is_none()
+                || (job.is_draft()
+                    && *first_drafts.entry(job.key.uid()).or_insert(job.index) == job.index);
+            planner::Job {
+                shape,
+                is_alternative: candidate.is_alternative,
+                party,
+                rate,
+                runtime: candidate.runtime(),
+                guess,
+                submitted: time(live.queued_at(now)),
+                priority: Priority { queue: route.priority(), job: spec.priority },
+                owed: if may_be_promised { route.owed(spec.priority) } else { Owed::Never },
+                promise: candidate.standing.booking(table),
+                is_edited: candidate.has_outdated_promise(),
+                is_tentative: !candidate.is_confirmed,
+                avoid: status.avoided_nodes.iter().filter_map(|node| table.id(node)).collect(),
+            }
+        });
+        let jobs = jobs.collect();
+        if parties.are_rivals() {
+            parties.charge_from_ledgers(index, time(now), self.inputs.settings.half_life);
+            for (stake, usage) in self.room.unbilled() {
+                parties.charge(index, stake.account, stake.user, usage);
+            }
+        }
+        (shapes.into_iter().collect(), jobs, parties.into_list())
+    }
+
+    fn wishes(&self, candidate: &Candidate, shape: &Shape) -> Wishes {
+        let (fleet, spec) = (&self.table.fleet, candidate.job.spec);
+        let has_limits = !fleet.hardware.spill_limits.is_empty();
         Wishes {
             // Left out where nothing reads it, so that more jobs have the same wishes.
-            walltime: self.walltime.filter(|_| has_limits).map(|it| Span::of(it.seconds())),
-            suspects: experience.slow.suspects.of(&job.key.namespace),
-            ..table.fleet.wishes(spec.placement(), spec.is_mpi(), of_queue, &shape.suitable)
+            walltime: candidate.walltime.filter(|_| has_limits).map(|it| Span::of(it.seconds())),
+            suspects: self.experience.slow.suspects.of(candidate.vetted.user),
+            ..fleet.wishes(spec.placement(), spec.is_mpi(), candidate.route, &shape.suitable)
         }
     }
 
-    fn shape(&self, table: &NodeTable, room: &Room, reserved: &Reserved, inputs: Inputs) -> Shape {
-        let (spec, profile) = (self.job.spec, &self.profile);
-        let namespace = &self.job.job.key.namespace;
+    /// With the least that it could be charged for.
+    fn shape(&self, candidate: &Candidate<'a>) -> (Shape, f64) {
+        let Self { table, room, limits, reserved, inputs, .. } = *self;
+        let (spec, profile) = (candidate.job.spec, &candidate.profile);
+        let namespace = &candidate.job.job.key.namespace;
         // The dry run did not see how large Berth would make an MPI pod.
         let is_elastic = spec.is_mpi() && spec.tasks_per_node.is_none() && !profile.on_one_node;
         let in_one_pod =
@@ -131,9 +185,9 @@ impl Candidate<'_> {
         demand.per_node.extend([resource::seats(spec.placement().exclusive)]);
 
         let reservation = reserved.id_for(spec);
-        let mut suitable = table.eligibility(self).suitable.clone();
+        let mut suitable = table.eligibility(candidate).suitable.clone();
         reservation.iter().for_each(|&id| suitable.intersect_with(&reserved[id].nodes));
-        Shape {
+        let mut shape = Shape {
             max_per_node: if is_elastic { in_one_pod() } else { u32::MAX },
             tasks: spec.tasks,
             tasks_per_node: spec.tasks_per_node.or(profile.on_one_node.then_some(spec.tasks)),
@@ -142,7 +196,20 @@ impl Candidate<'_> {
             reservation,
             quotas: room.quotas_over(namespace, &profile.scope),
             charge: profile.charge.clone(),
+            once: Resources::default(),
             terms: Terms::default(),
+        };
+        let rate = candidate.route.lowest_rate(&shape, table);
+        let (caps, has_budget) = limits.over(&candidate.stake(), inputs.index);
+        if !caps.is_empty() {
+            let cost = if has_budget {
+                policy::cost(rate, candidate.walltime.map(Walltime::seconds))
+            } else {
+                0
+            };
+            shape.once = policy::once(&spec.licenses, cost);
+            shape.quotas.extend(caps);
         }
+        (shape, rate)
     }
 }

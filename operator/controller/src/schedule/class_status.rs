@@ -1,14 +1,13 @@
 //! The status of each NodeClass.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use berth_crds::{
     NodeClassStatus,
     hostlist::abridge,
     node_class::{Overlap, SuspectState},
-    quantity::quantity,
 };
-use berth_scheduler::{NodeId, ResourceId, Resources, Step};
+use berth_scheduler::{NodeId, Resources, Step};
 use itertools::Itertools;
 
 use super::{NodeTable, SlowWatch, fleet::Class};
@@ -20,8 +19,7 @@ use crate::{
 /// The most suspects whose evidence a status gives.
 const DETAILED_SUSPECTS: usize = 100;
 
-/// The classes whose status is out of date.
-pub fn outdated(
+pub fn statuses(
     table: &NodeTable,
     slow: &SlowWatch,
     index: &Index,
@@ -33,15 +31,15 @@ pub fn outdated(
     for (node, requests) in index.pods.values().filter_map(|pod| pod.holding()) {
         table.id(node).into_iter().for_each(|node| used[node.0] += requests);
     }
-    let outdated = |class: &Class| {
+    let of_class = |class: &Class| {
         let object = index.classes.named(&class.name)?;
         let status = NodeClassStatus {
-            observed_generation: object.generation,
+            observed_generation: object.version.generation,
             ..status(class, table, &used, slow, index)
         };
-        (object.status.as_ref() != Some(&status)).then(|| (object.clone(), status))
+        Some((object.clone(), status))
     };
-    table.fleet.classes.iter().filter_map(outdated).collect()
+    table.fleet.classes.iter().filter_map(of_class).collect()
 }
 
 fn status(
@@ -73,8 +71,8 @@ fn status(
         nodes: nodes().count() as u32,
         ready_nodes: nodes().filter(is_up).count() as u32,
         node_names: table.host_list(nodes()),
-        used: named(capacity.iter().map(|(id, _)| (id, taken.get(id)))),
-        capacity: named(capacity.iter()),
+        used: resource::by_name(capacity.iter().map(|(id, _)| (id, taken.get(id)))),
+        capacity: resource::by_name(capacity.iter()),
         stranded_cores: stranded.fold(0, u32::saturating_add),
         overlaps: overlaps.filter(|overlap| overlap.nodes > 0).collect(),
         unlabelled_nodes: unless_empty(table.host_list(nodes().filter(is_unlabelled))),
@@ -91,13 +89,4 @@ fn stranded_cores(capacity: &Resources, used: &Resources) -> u32 {
         .checked_div(capacity.get(memory).into());
     let millicores = u128::from(free.get(cpu)).saturating_sub(served.unwrap_or(u128::MAX));
     (millicores / 1000).try_into().unwrap_or(u32::MAX)
-}
-
-fn named(amounts: impl Iterator<Item = (ResourceId, u64)>) -> BTreeMap<String, String> {
-    let entry = |(id, amount)| {
-        let name = resource::name(id);
-        let text = quantity(&name, amount).0;
-        (name, text)
-    };
-    amounts.map(entry).collect()
 }

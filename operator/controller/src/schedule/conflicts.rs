@@ -98,11 +98,11 @@ impl Survey<'_> {
         let (mut nodes, mut ends) = (NodeSet::new(), Vec::new());
         let now = time(inputs.now);
         for tenant in
-            room.tenants().filter(|it| allotment.is_hindered_by(it.job.spec, &(now..it.until)))
+            room.tenants().filter(|it| allotment.is_hindered_by(it.job.spec, &(now..it.tab.until)))
         {
             let held = tenant.held.keys().map(|node| node.0);
             let mut within = held.filter(|&node| allotment.nodes.contains(node)).peekable();
-            ends.extend(within.peek().map(|_| tenant.until));
+            ends.extend(within.peek().map(|_| tenant.tab.until));
             nodes.extend(within);
         }
         let until = timestamp(*ends.iter().max()?)

@@ -22,13 +22,14 @@ use crate::{
         profile::Profile,
         rules::{PodRules, Rule},
     },
+    policy::Route,
 };
 
 pub struct NodeTable {
     /// Whether these are up may be out of date.
     nodes: IndexMap<String, Arc<Node>>,
     pub fleet: Fleet,
-    eligibility: HashMap<Arc<str>, Eligibility>,
+    eligibility: HashMap<(Arc<str>, u64), Eligibility>,
 }
 
 pub struct Eligibility {
@@ -86,38 +87,35 @@ impl NodeTable {
             .collect()
     }
 
-    pub fn select(&self, wanted: impl Fn(&Node) -> bool) -> NodeSet {
-        self.nodes.values().positions(|node| wanted(node)).collect()
-    }
-
     /// The nodes of a host list, and its names that match none.
     pub fn named(&self, list: &HostList) -> (NodeSet, Vec<String>) {
         list.names().map(|name| self.nodes.get_index_of(&name).ok_or(name)).partition_result()
     }
 
     pub(super) fn eligibility(&self, candidate: &Candidate) -> &Eligibility {
-        &self.eligibility[&candidate.profile.rules_key]
+        &self.eligibility[&(candidate.profile.rules_key.clone(), candidate.route.key)]
     }
 
     /// Works out what is not yet known for these jobs, and forgets all others.
     pub(super) fn check_eligibility(&mut self, index: &Index, candidates: &[Candidate]) {
         let mut known = std::mem::take(&mut self.eligibility);
-        for candidate in candidates.iter().unique_by(|it| &it.profile.rules_key) {
-            let Profile { rules_key: key, queue, placement, rules, .. } = &*candidate.profile;
-            let eligibility =
-                known.remove(key).unwrap_or_else(|| self.check(index, queue, placement, rules));
-            self.eligibility.insert(key.clone(), eligibility);
+        for candidate in candidates.iter().unique_by(|it| (&it.profile.rules_key, it.route.key)) {
+            let Profile { rules_key, placement, rules, .. } = &*candidate.profile;
+            let key = (rules_key.clone(), candidate.route.key);
+            let check = || self.check(index, candidate.route, placement, rules);
+            let eligibility = known.remove(&key).unwrap_or_else(check);
+            self.eligibility.insert(key, eligibility);
         }
     }
 
     pub fn check(
         &self,
         index: &Index,
-        queue: &str,
+        route: &Route,
         placement: &Placement,
         rules: &PodRules,
     ) -> Eligibility {
-        let of_queue = index.classes_of_queue(queue);
+        let of_queues = || route.queues.iter().map(|queue| &queue.spec.node_classes);
         let of_job = &placement.node_classes;
         let [included, excluded] = [&placement.include, &placement.exclude]
             .map(|list| list.as_ref().map(|list| self.named(list)));
@@ -129,9 +127,9 @@ impl NodeTable {
         let mut suitable = NodeSet::with_capacity(self.nodes.len());
         let mut ruled_out = BTreeMap::new();
         for (id, node) in self.nodes.values().enumerate() {
-            let broken = if !index.in_any_class(node, of_queue) {
+            let broken = if !of_queues().all(|classes| self.fleet.is_in_any(NodeId(id), classes)) {
                 Some(Rule::QueueClasses)
-            } else if !index.in_any_class(node, of_job) {
+            } else if !self.fleet.is_in_any(NodeId(id), of_job) {
                 Some(Rule::JobClasses)
             } else if !placement.features.iter().all(|feature| has(NodeId(id), feature)) {
                 Some(Rule::Features)
@@ -142,7 +140,8 @@ impl NodeTable {
             } else if excluded.as_ref().is_some_and(|(nodes, _)| nodes.contains(id)) {
                 Some(Rule::Exclude)
             } else {
-                rules.broken_by(node, &index.granted_tolerations(queue, of_job, node))
+                rules
+                    .broken_by(node, &index.granted_tolerations(route.node_classes(), of_job, node))
             };
             match broken {
                 Some(rule) => *ruled_out.entry(rule).or_default() += 1,
@@ -150,7 +149,8 @@ impl NodeTable {
             }
         }
 
-        let classes = of_queue.iter().chain(of_job).filter(|it| index.classes.named(it).is_none());
+        let classes =
+            of_queues().flatten().chain(of_job).filter(|it| index.classes.named(it).is_none());
         let mut misses =
             classes.unique().map(|it| format!("There is no NodeClass named {it}.")).collect_vec();
         let is_listed =

@@ -1,14 +1,11 @@
-//! What finished jobs have taught about run times. A namespace counts as one user.
+//! What finished jobs have taught about run times.
 
-use berth_crds::Walltime;
+use berth_crds::{HpcJobSpec, Walltime};
 use berth_scheduler::{Guess, History, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{SlowWatch, time};
-use crate::model::{
-    job::LiveJob,
-    run::{Run, cores, request},
-};
+use crate::model::run::{Run, cores, request};
 
 #[derive(Default)]
 pub struct Experience {
@@ -24,23 +21,29 @@ impl Experience {
         self.news.sort_unstable();
         for run in self.news.drain(..) {
             let request = run.request();
-            self.history.learn(run.namespace, request, run.seconds, Time(run.end));
+            self.history.learn(run.user, request, run.seconds, Time(run.end));
         }
     }
 
-    pub fn guess(&self, job: LiveJob, walltime: Option<Walltime>, now: Timestamp) -> Guess {
-        self.history.guess(&job.job.key.namespace, request(cores(job.spec), walltime), time(now))
+    pub fn guess(
+        &self,
+        user: &String,
+        job: &HpcJobSpec,
+        walltime: Option<Walltime>,
+        now: Timestamp,
+    ) -> Guess {
+        self.history.guess(user, request(cores(job), walltime), time(now))
     }
 
     pub fn expected_end(
         &self,
-        job: LiveJob,
+        user: &String,
+        job: &HpcJobSpec,
         walltime: Option<Walltime>,
         started: Timestamp,
         now: Timestamp,
     ) -> Time {
-        let (request, elapsed) =
-            (request(cores(job.spec), walltime), time(now).since(time(started)));
-        time(now).plus(self.history.time_left(&job.job.key.namespace, request, elapsed))
+        let (request, elapsed) = (request(cores(job), walltime), time(now).since(time(started)));
+        time(now).plus(self.history.time_left(user, request, elapsed))
     }
 }

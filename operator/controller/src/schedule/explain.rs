@@ -3,6 +3,8 @@
 //! A message names no other job, which may be another tenant's, and no figure that changes with
 //! every pass, which would cost a write for every waiting job.
 
+use std::fmt;
+
 use berth_crds::Reason;
 use berth_scheduler::{
     Breach, NodeSet, QuotaId, ReservationId, ResourceId, Shape, Snapshot, Suspects, Wait,
@@ -10,17 +12,41 @@ use berth_scheduler::{
 use itertools::Itertools;
 
 use super::{Candidate, NodeTable, Reserved, Waiting};
-use crate::model::{resource, rules::Rule};
+use crate::{
+    model::{resource, rules::Rule},
+    policy::Cap,
+};
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[derive(Clone, Copy)]
+pub enum QuotaName<'a> {
+    Spill(&'a str),
+    Namespace(&'a str),
+    Cap(Cap<'a>),
+}
+
+impl fmt::Display for QuotaName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spill(name) => write!(f, "NodeClass {name}"),
+            Self::Namespace(name) => write!(f, "ResourceQuota {name}"),
+            Self::Cap(Cap::Queue(name)) => write!(f, "the quota of Queue {name}"),
+            Self::Cap(Cap::PerUser { queue, .. }) => write!(f, "its user's cap in Queue {queue}"),
+            Self::Cap(Cap::Account(name)) => write!(f, "the cap of Account {name}"),
+            Self::Cap(Cap::Budget(name)) => write!(f, "the budget of Account {name}"),
+            Self::Cap(Cap::License(name)) => write!(f, "License {name}"),
+        }
+    }
 }
 
 /// The names behind a snapshot's numbers.
 pub struct Words<'a> {
     pub snapshot: &'a Snapshot,
     pub table: &'a NodeTable,
-    pub quotas: &'a [&'a str],
+    pub quotas: &'a [QuotaName<'a>],
     pub reserved: &'a Reserved<'a>,
     pub suspects: &'a Suspects<String>,
 }
@@ -69,7 +95,7 @@ impl Words<'_> {
             }
             Wait::Spill(quota) => {
                 let message = format!(
-                    "Waiting for the nodes of its first choice. NodeClass {} has room, but jobs that spill there would pass its spill.maxShare.",
+                    "Waiting for the nodes of its first choice. {} has room, but jobs that spill there would pass its spill.maxShare.",
                     self.quotas[quota.0]
                 );
                 (Reason::Resources, true, message)
@@ -106,16 +132,22 @@ impl Words<'_> {
     }
 
     pub(super) fn suspects(&self, candidate: &Candidate) -> NodeSet {
-        self.suspects.of(&candidate.job.job.key.namespace)
+        self.suspects.of(candidate.vetted.user)
     }
 
     /// What a gang's nodes must have in common, in words that follow "hold it".
     fn terms(&self, shape: &Shape, candidate: &Candidate) -> String {
-        let field = if candidate.job.spec.placement().compact { "compact" } else { "maxNodes" };
+        let field = match candidate.job.spec.placement().compact {
+            _ if shape.terms.max_nodes == candidate.route.max_nodes() => {
+                "the queue's perJob.maxNodes"
+            }
+            true => "placement.compact",
+            false => "placement.maxNodes",
+        };
         let nodes = shape
             .terms
             .max_nodes
-            .map(|most| format!("on {} (placement.{field})", count(most as usize, "node")));
+            .map(|most| format!("on {} ({field})", count(most as usize, "node")));
         let within = shape
             .terms
             .within
@@ -139,7 +171,7 @@ impl Words<'_> {
             Breach::Reserved(id) => {
                 format!("Reservation {} was made or changed", self.reserved[id].name())
             }
-            Breach::Quota => "its ResourceQuota had no room then".into(),
+            Breach::Quota => "a quota, cap or licence had no room then".into(),
         }
     }
 
@@ -147,14 +179,23 @@ impl Words<'_> {
         let limits = self.snapshot.quotas[quota.0].limits.iter().filter(|(id, _)| *id == resource);
         let limit = limits.map(|&(_, limit)| limit).min().unwrap_or(0);
         let (name, can_run) = (self.quotas[quota.0], needed <= limit);
-        let [needs, allows] = [needed, limit].map(|amount| resource::describe(resource, amount));
-        let message = match can_run {
-            true => format!("Waiting for ResourceQuota {name} to have {needs} to spare."),
-            false => format!(
-                "It cannot run: it needs {needs}, and ResourceQuota {name} allows {allows} in all."
-            ),
+        let describe = |amount| match name {
+            QuotaName::Cap(Cap::License(_)) => u64::to_string(&amount),
+            QuotaName::Cap(Cap::Budget(_)) => format!("{:.2} core-hours", amount as f64 / 3600.0),
+            _ if resource == resource::jobs() => count(amount as usize, "running job"),
+            _ => resource::describe(resource, amount),
         };
-        Waiting { can_run, ..Waiting::new(Reason::Quota, message) }
+        let [needs, allows] = [needed, limit].map(describe);
+        let message = match can_run {
+            true => format!("Waiting for {name}, of {allows} in all, to have {needs} to spare."),
+            false => format!("It cannot run: it needs {needs}, and {name} allows {allows} in all."),
+        };
+        let reason = match name {
+            QuotaName::Cap(Cap::License(_)) => Reason::Licenses,
+            QuotaName::Cap(Cap::Budget(_)) => Reason::Budget,
+            _ => Reason::Quota,
+        };
+        Waiting { can_run, ..Waiting::new(reason, message) }
     }
 
     fn no_window(&self, id: ReservationId, shape: &Shape, candidate: &Candidate) -> String {

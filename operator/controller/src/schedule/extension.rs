@@ -1,11 +1,14 @@
 //! Running jobs that ask for a longer walltime.
 
-use berth_crds::Reason;
+use berth_crds::{Reason, Walltime};
 use berth_scheduler::{Extension, Refusal};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Inputs, Outputs, Reserved, Room, Verdict};
-use crate::model::job::{Job, LiveJob};
+use crate::{
+    model::job::{Job, LiveJob},
+    policy::{self, Cap},
+};
 
 pub struct Wish<'a> {
     pub job: LiveJob<'a>,
@@ -17,26 +20,52 @@ pub struct Wish<'a> {
 pub fn wishes<'a>(inputs: Inputs<'a>, outputs: &mut Outputs) -> Vec<Wish<'a>> {
     let mut wishes = Vec::new();
     for job in inputs.index.jobs.values().filter_map(Job::live) {
-        let is_granted = || matches!(inputs.verdict(&job.job.key), Some(Verdict::Extend));
+        let is_answered =
+            || matches!(inputs.verdict(&job.job.key), Some(Verdict::Extend | Verdict::Preempt(_)));
         let Some((wanted, deadline)) = job.wanted_deadline().zip(job.deadline()) else { continue };
-        if wanted <= deadline || deadline <= inputs.now || is_granted() {
+        if wanted <= deadline || deadline <= inputs.now || is_answered() {
             continue;
         }
-        match over_limit(job, wanted, inputs) {
-            Some(message) => {
-                let refusal = Verdict::RefuseExtension(Reason::QueueLimit, message);
-                outputs.verdicts.push((job.job.key.clone(), refusal));
+        let extra = super::time(wanted).since(super::time(deadline));
+        let over_limit = over_limit(job, wanted, inputs).map(|it| (Reason::QueueLimit, it));
+        match over_limit
+            .or_else(|| Some((Reason::Budget, over_budget(job, &wishes, extra, inputs)?)))
+        {
+            Some((reason, message)) => {
+                outputs
+                    .verdicts
+                    .push((job.job.key.clone(), Verdict::RefuseExtension(reason, message)));
             }
-            None => {
-                wishes.push(Wish { job, extra: super::time(wanted).since(super::time(deadline)) })
-            }
+            None => wishes.push(Wish { job, extra }),
         }
     }
     wishes
 }
 
+/// `earlier` are the wishes that the budgets have passed so far.
+fn over_budget(job: LiveJob, earlier: &[Wish], extra: u32, inputs: Inputs) -> Option<String> {
+    let (index, now) = (inputs.index, super::time(inputs.now));
+    index.family.lineage(&job.status.charge.as_ref()?.account).find_map(|account| {
+        let budget = Cap::Budget(account).budget(index)?;
+        let cost = |job: LiveJob, seconds: u32| {
+            let charge = job.status.charge.as_ref();
+            let charge =
+                charge.filter(|it| index.family.lineage(&it.account).any(|it| it == account));
+            charge.map_or(0, |it| policy::cost(it.cores, Some(seconds)))
+        };
+        let running =
+            index.jobs.values().filter_map(Job::live).filter(|it| it.status.phase.is_active());
+        let kept = running.map(|it| cost(it, it.status.walltime.map_or(0, Walltime::seconds)));
+        let wished = earlier.iter().map(|it| cost(it.job, it.extra)).chain([cost(job, extra)]);
+        let all =
+            kept.chain(wished).fold(index.spent(account, budget.period, now), u64::saturating_add);
+        (all > budget.core_hours.saturating_mul(3600))
+            .then(|| format!("too little is left of the budget of Account {account}"))
+    })
+}
+
 fn over_limit(job: LiveJob, wanted: Timestamp, inputs: Inputs) -> Option<String> {
-    let queue = &job.spec.queue;
+    let queue = job.status.queue.as_ref()?;
     let latest = job.status.max_deadline.as_ref()?.0;
     let spilled = job.status.placement.iter().flat_map(|placed| &placed.spilled_onto);
     for class in spilled.filter_map(|name| inputs.index.classes.named(name)) {
@@ -44,11 +73,11 @@ fn over_limit(job: LiveJob, wanted: Timestamp, inputs: Inputs) -> Option<String>
         if let Some(max) = max.filter(|&max| job.spec.walltime > Some(max)) {
             return Some(format!(
                 "NodeClass {} allows a job that spills {max} at most",
-                class.name
+                class.version.name
             ));
         }
     }
-    match inputs.index.queues.named(queue).map(|queue| queue.max_walltime()) {
+    match inputs.index.route_of(job).map(|route| route.max_walltime()) {
         None => Some(format!("there is no Queue named {queue}")),
         Some(Some(max)) if job.spec.walltime > Some(max) => {
             Some(format!("Queue {queue} allows a walltime of {max} at most"))
@@ -64,9 +93,9 @@ impl Wish<'_> {
         let tenant = room.tenant(&self.job.job.key);
         Extension {
             held: tenant.held.clone(),
-            charged: tenant.charged.clone(),
+            charged: tenant.tab.charged.clone(),
             reservation: reserved.id_for(self.job.spec),
-            during: tenant.until..tenant.until.plus(self.extra),
+            during: tenant.tab.until..tenant.tab.until.plus(self.extra),
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::{
         node::{Node, NodeClass},
         resource,
     },
+    policy::Route,
 };
 
 pub struct Fleet {
@@ -58,7 +59,7 @@ impl Fleet {
         let (nodes, memberships, paths): (Vec<_>, Vec<_>, Vec<_>) = stands.into_iter().multiunzip();
 
         let class = |(id, class): (usize, &NodeClass)| Class {
-            name: class.name.clone(),
+            name: class.version.name.clone(),
             spec: class.spec.clone(),
             nodes: memberships.iter().positions(|within| within.contains(&id)).collect(),
         };
@@ -81,6 +82,20 @@ impl Fleet {
 
     pub fn classes_of(&self, node: NodeId) -> impl Iterator<Item = &Class> {
         self.classes.iter().filter(move |class| class.nodes.contains(node.0))
+    }
+
+    /// An empty list stands for every node.
+    pub fn is_in_any(&self, node: NodeId, classes: &[String]) -> bool {
+        classes.is_empty() || self.classes_of(node).any(|class| classes.contains(&class.name))
+    }
+
+    /// The highest that any of a node's classes sets.
+    pub fn charge_rate(&self, node: NodeId) -> f64 {
+        self.classes_of(node).filter_map(|it| it.spec.charge_rate).reduce(f64::max).unwrap_or(1.0)
+    }
+
+    pub fn has_charge_rates(&self) -> bool {
+        self.classes.iter().any(|class| class.spec.charge_rate.is_some())
     }
 
     /// The smallest class that a node is in.
@@ -120,12 +135,12 @@ impl Fleet {
         (settings.detect != Some(false)).then_some((peers, settings))
     }
 
-    /// What a placement asks of its suitable nodes. `of_queue` names its queue's classes.
+    /// What a placement asks of its suitable nodes.
     pub fn wishes(
         &self,
         placement: &Placement,
         is_mpi: bool,
-        of_queue: &[String],
+        route: &Route,
         suitable: &NodeSet,
     ) -> Wishes {
         let narrowest = placement.topology.as_ref().and_then(|it| self.level(&it.within));
@@ -137,9 +152,13 @@ impl Fleet {
         let stays_in_one_class = is_mpi && placement.node_classes.is_empty();
         Wishes {
             is_exclusive: placement.exclusive,
-            max_nodes: placement.max_nodes,
+            max_nodes: placement.max_nodes.into_iter().chain(route.max_nodes()).min(),
             is_compact: placement.compact,
-            pools: if stays_in_one_class { self.pools(of_queue, suitable) } else { Vec::new() },
+            pools: if stays_in_one_class {
+                self.pools(route.node_classes(), suitable)
+            } else {
+                Vec::new()
+            },
             within: levels.collect(),
             relax_after: placement.topology.as_ref().and_then(|it| Some(it.relax_after?.seconds())),
             ..Wishes::default()

@@ -10,6 +10,7 @@ use super::{Candidate, Inputs, NodeTable, Verdict, Waiting, time, timestamp};
 use crate::{
     gang::host_list,
     model::{job::LiveJob, profile::Profile},
+    policy::Route,
 };
 
 /// What a job has been promised: by the last pass, or else in its status.
@@ -45,6 +46,15 @@ impl<'a> Standing<'a> {
         }
     }
 
+    #[must_use]
+    pub fn without_promise(self) -> Self {
+        Self { promise: None, shared: None, profile: None, is_edited: false, ..self }
+    }
+
+    pub fn is_by(self, route: &Route) -> bool {
+        self.promise.is_some_and(|it| route.names().skip(1).eq(&it.route))
+    }
+
     pub fn exists(self) -> bool {
         self.promise.is_some()
     }
@@ -58,9 +68,10 @@ impl<'a> Standing<'a> {
         })
     }
 
-    /// Whether the job may need other room than was kept for it: a queue's default can change too.
-    pub fn is_outdated(self, runtime: Span) -> bool {
-        let has_changed = |it: &Promise| it.kept_until != kept_until(time(it.start_by.0), runtime);
+    pub fn is_outdated(self, runtime: Span, route: &Route) -> bool {
+        let has_changed = |it: &Promise| {
+            it.kept_until != kept_until(time(it.start_by.0), runtime) || !self.is_by(route)
+        };
         self.is_edited || self.promise.is_some_and(has_changed)
     }
 
@@ -72,21 +83,23 @@ impl<'a> Standing<'a> {
 /// Adds to why a job waits what became of its promise. `breach` says why that was not kept.
 pub fn add(
     waiting: Waiting,
+    routes: &[Candidate],
     candidate: &Candidate,
     decision: &Decision,
     breach: Option<String>,
     table: &NodeTable,
 ) -> Waiting {
-    let Standing { promise: before, shared, moved, .. } = candidate.standing;
-    let is_outdated = candidate.standing.is_outdated(candidate.runtime());
-    let record = |booking: &Booking| record(booking, candidate.runtime(), table).map(Arc::new);
+    let holder = routes.iter().find(|it| it.standing.exists()).unwrap_or(candidate);
+    let Standing { promise: before, shared, moved, .. } = holder.standing;
+    let is_outdated = holder.has_outdated_promise();
+    let record = |booking: &Booking| record(booking, candidate, table).map(Arc::new);
     let promise = match decision {
         Decision::Promise(booking) => record(booking),
         Decision::Keep if is_outdated => {
             candidate.standing.booking(table).as_ref().and_then(record)
         }
         Decision::Keep => shared.cloned().or_else(|| before.cloned().map(Arc::new)),
-        Decision::Start(_) | Decision::Wait(_) => None,
+        Decision::Start(_) | Decision::Wait(_) | Decision::Elsewhere => None,
     };
     let unpromised = match decision {
         Decision::Wait(why) if waiting.can_run => excuse(*why),
@@ -110,11 +123,12 @@ pub fn add(
     }
 }
 
-fn record(booking: &Booking, runtime: Span, table: &NodeTable) -> Option<Promise> {
+fn record(booking: &Booking, candidate: &Candidate, table: &NodeTable) -> Option<Promise> {
     let allocation = table.allocation(&booking.shares);
     Some(Promise {
         start_by: Time(timestamp(booking.start)?),
-        kept_until: kept_until(booking.start, runtime),
+        kept_until: kept_until(booking.start, candidate.runtime()),
+        route: candidate.route.names().skip(1).map(String::from).collect(),
         nodes: host_list(&allocation),
         allocation,
     })
@@ -128,10 +142,13 @@ fn excuse(why: NoPromise) -> Option<&'static str> {
     const _: () = assert!(berth_scheduler::MAX_PROMISES == 5_000, "the message names the limit");
     match why {
         NoPromise::NotDue => None,
+        NoPromise::OutOfTurn => {
+            Some("It has no promised start yet, as fair share has others go first.")
+        }
         NoPromise::Limit => {
             Some("It has no promised start yet, as the limit of 5000 promises has been reached.")
         }
-        NoPromise::Quota => Some("No start can be promised until the quota has room."),
+        NoPromise::Quota => Some("No start can be promised until that has room."),
         NoPromise::NoTime => Some("No start can be promised, as work ahead of it has no walltime."),
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Allotment<'a> {
         let recorded = || reservation.status.as_ref()?.nodes.parse::<HostList>().ok();
         let nodes = match (spec.named_nodes(), spec.count) {
             (Some(list), _) => table.named(list).0,
-            (_, None) => pool(spec, table, inputs),
+            (_, None) => pool(spec, table),
             (_, Some(_)) => recorded().map(|list| table.named(&list).0).unwrap_or_default(),
         };
         Some(Self { reservation, spec, nodes, windows, known_until })
@@ -142,7 +142,7 @@ impl<'a> Allotment<'a> {
         let taken: NodeSet = others.flat_map(|other| other.nodes.ones()).collect();
         let now = time(inputs.now);
         let running =
-            room.tenants().filter(|it| self.is_hindered_by(it.job.spec, &(now..it.until)));
+            room.tenants().filter(|it| self.is_hindered_by(it.job.spec, &(now..it.tab.until)));
         let busy: NodeSet = running.flat_map(|it| it.held.keys()).map(|node| node.0).collect();
         let own = room.tenants().filter(|it| self.is_named_by(it.job.spec));
         let in_use: NodeSet = own.flat_map(|it| it.held.keys()).map(|node| node.0).collect();
@@ -167,11 +167,12 @@ impl<'a> Allotment<'a> {
             // From the last node down, as jobs fill from the first.
             (is_down, !is_kept, !in_use.contains(node), is_tainted, conflicts, Reverse(node))
         };
-        pool(self.spec, table, inputs).ones().k_smallest_by_key(count, drawbacks).collect()
+        pool(self.spec, table).ones().k_smallest_by_key(count, drawbacks).collect()
     }
 }
 
 /// The nodes of a Reservation's class, or else all.
-fn pool(spec: &ReservationSpec, table: &NodeTable, inputs: Inputs) -> NodeSet {
-    table.select(|node| inputs.index.in_any_class(node, spec.node_class.as_slice()))
+fn pool(spec: &ReservationSpec, table: &NodeTable) -> NodeSet {
+    let is_in = |&node: &usize| table.fleet.is_in_any(NodeId(node), spec.node_class.as_slice());
+    (0..table.names().count()).filter(is_in).collect()
 }

@@ -1,19 +1,16 @@
 //! What is taken of each node and quota: by pods, and by gangs whose pods do not exist yet.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use berth_crds::Phase;
-use berth_scheduler::{self as planner, Hold, NodeId, Quota, QuotaId, Resources, Time};
+use berth_scheduler::{self as planner, Hold, Quota, QuotaId, Resources, Time};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Candidate, Experience, Inputs, NodeTable, Verdict, extension::Wish, granted_deadline, time,
+    Candidate, Experience, Inputs, NodeTable, Tenant, explain::QuotaName, extension::Wish,
+    preemption, tenant::Tab, time,
 };
 use crate::{
     gang::{self, Blueprint, Member},
@@ -26,6 +23,7 @@ use crate::{
         profile::Profile,
         resource,
     },
+    policy::Stake,
 };
 
 /// How long promises wait for a pod that is overdue. After that it is stuck, and nothing should
@@ -34,7 +32,6 @@ const OVERRUN: Duration = Duration::from_mins(1);
 
 pub struct Room<'a> {
     table: &'a NodeTable,
-    experience: &'a Experience,
     inputs: Inputs<'a>,
     pub nodes: Vec<planner::Node>,
     /// The first quotas: what the classes with a `spill` allow.
@@ -42,26 +39,10 @@ pub struct Room<'a> {
     /// Those that follow: the quotas of the waiting jobs' namespaces, with Berth's pods.
     quotas: IndexMap<&'a Key, (&'a ResourceQuota, Vec<Hold>)>,
     tenants: HashMap<&'a Key, Tenant<'a>>,
+    /// The attempts that are over or have lost their jobs, and still have pods.
+    strays: HashMap<(&'a Key, u32), Tab<'a>>,
     /// When a pod next becomes overdue, or stuck.
     pub next_overdue: Option<Timestamp>,
-}
-
-/// A job that holds nodes.
-pub struct Tenant<'a> {
-    pub job: LiveJob<'a>,
-    /// When its pods get, or got, SIGTERM: for its walltime, and for any other end.
-    ends: [Option<Timestamp>; 2],
-    expected: Time,
-    /// The last end of its holds.
-    pub until: Time,
-    pub held: BTreeMap<NodeId, Resources>,
-    pub charged: BTreeMap<QuotaId, Resources>,
-    /// Whether to fill `held` and `charged`, which few passes need.
-    is_itemized: bool,
-    /// The NodeClasses that it has spilled onto.
-    spilled: &'a [String],
-    /// The nodes that an exclusive job has been charged for there.
-    taken_whole: HashSet<NodeId>,
 }
 
 /// One pod's use of a node and of quotas.
@@ -70,6 +51,7 @@ struct Stay<'p> {
     requests: Resources,
     charge: Option<(&'p Resources, &'p Scope)>,
     until: Time,
+    grace: Duration,
 }
 
 impl<'a> Room<'a> {
@@ -97,18 +79,30 @@ impl<'a> Room<'a> {
         let quotas = quotas.map(|(key, quota)| (key, (&**quota, Vec::new()))).collect();
         let (nodes, tenants) = (nodes.collect_vec(), HashMap::new());
         let spills = table.fleet.hardware.spill_quotas(&nodes).collect();
-        let mut room =
-            Self { table, experience, inputs, nodes, spills, quotas, tenants, next_overdue: None };
+        let mut room = Self {
+            table,
+            inputs,
+            nodes,
+            spills,
+            quotas,
+            tenants,
+            strays: HashMap::new(),
+            next_overdue: None,
+        };
 
         // A job can be deleted while its pods are on their way.
         let is_live = |job: &Arc<Job>| index.jobs.get(&job.key).and_then(Job::live).is_some();
         let deleted = inputs.launching.iter().copied().filter(|job| !is_live(job));
         let has_reservations = index.has_unsettled_reservations();
+        let may_preempt = index.queues.values().any(|queue| queue.spec.preemptible.is_some());
+        let highest = candidates.iter().filter(|_| may_preempt).map(|it| it.route.priority()).max();
         for job in index.jobs.values().chain(deleted).filter_map(Job::live) {
             let is_extending = || extending.iter().any(|wish| wish.job.job.key == job.job.key);
-            if let Some(tenant) = room.tenancy(job) {
-                let is_itemized = has_reservations || is_extending();
-                room.tenants.insert(&job.job.key, Tenant { is_itemized, ..tenant });
+            if let Some(mut tenant) = Tenant::of(job, experience, inputs) {
+                tenant.notice = highest.and_then(|it| preemption::notice(job, it, inputs));
+                tenant.tab.is_itemized =
+                    has_reservations || tenant.notice.is_some() || is_extending();
+                room.tenants.insert(&job.job.key, tenant);
                 room.hold_for_missing_pods(job);
             }
         }
@@ -124,6 +118,20 @@ impl<'a> Room<'a> {
         self.tenants.values()
     }
 
+    pub fn attempts_mut(&mut self) -> impl Iterator<Item = &mut Tab<'a>> {
+        self.tenants.values_mut().map(|tenant| &mut tenant.tab).chain(self.strays.values_mut())
+    }
+
+    /// The core-seconds that each attempt is expected to add to the ledgers.
+    pub fn unbilled(&self) -> impl Iterator<Item = (&Stake<'a>, f64)> {
+        let tabs = self.tenants.values().map(|tenant| &tenant.tab).chain(self.strays.values());
+        tabs.map(|tab| (&tab.stake, tab.rate * f64::from(tab.expected.since(tab.started))))
+    }
+
+    pub fn quota_count(&self) -> usize {
+        self.spills.len() + self.quotas.len()
+    }
+
     pub fn quotas_over(&self, namespace: &str, scope: &Scope) -> Vec<QuotaId> {
         if self.quotas.is_empty() {
             return Vec::new();
@@ -135,48 +143,21 @@ impl<'a> Room<'a> {
     }
 
     /// The snapshot's nodes and quotas, and the quotas' names.
-    pub fn into_parts(self) -> (Vec<planner::Node>, Vec<Quota>, Vec<&'a str>) {
+    pub fn into_parts(self) -> (Vec<planner::Node>, Vec<Quota>, Vec<QuotaName<'a>>) {
         let quota = |(quota, mut holds): (&'a ResourceQuota, Vec<Hold>)| {
             let existing = self.inputs.index.charged_to(quota);
             // What Berth's own pods do not account for is there to stay.
             let resources = quota.used.saturating_sub(&existing);
             holds.push(Hold { resources, until: Time::NEVER, expected: Time::NEVER });
-            (Quota { limits: quota.limits.clone(), holds }, quota.name.as_str())
+            (Quota { holds, ..Quota::new(quota.limits.clone()) }, QuotaName::Namespace(&quota.name))
         };
-        let classes = self.table.fleet.spill_classes().map(|class| class.name.as_str());
+        let classes = self.table.fleet.spill_classes().map(|class| QuotaName::Spill(&class.name));
         let spills = self.spills.into_iter().zip(classes);
         let (quotas, names) = spills.chain(self.quotas.into_values().map(quota)).unzip();
         (self.nodes, quotas, names)
     }
 
-    fn tenancy(&self, job: LiveJob<'a>) -> Option<Tenant<'a>> {
-        let (now, status) = (self.inputs.now, job.status);
-        let (started, walltime, deadline) = match self.inputs.verdict(&job.job.key) {
-            Some(Verdict::Start(claim)) => {
-                (now, claim.walltime, claim.walltime.map(|it| now + it.duration()))
-            }
-            _ if !status.phase.is_active() => return None,
-            verdict => {
-                let started = status.started_at.as_ref().map_or(now, |at| at.0);
-                (started, status.walltime, granted_deadline(job, verdict))
-            }
-        };
-        let claimed = self.inputs.claim(&job.job.key).map(|claim| &claim.placed);
-        Some(Tenant {
-            job,
-            spilled: claimed.or(status.placement.as_ref()).map_or(&[], |it| &it.spilled_onto),
-            taken_whole: HashSet::new(),
-            ends: [deadline, status.stopping_since.as_ref().map(|since| since.0)],
-            expected: self.experience.expected_end(job, walltime, started, now),
-            until: time(now),
-            held: BTreeMap::new(),
-            charged: BTreeMap::new(),
-            is_itemized: false,
-        })
-    }
-
     fn hold_for_pod(&mut self, pod: &'a Pod) {
-        let Some((node, requests)) = pod.holding() else { return };
         let member = pod.membership.as_deref();
         // A pod of an earlier attempt is not covered by this one's walltime.
         let tenant = member.and_then(|member| {
@@ -184,6 +165,15 @@ impl<'a> Room<'a> {
                 it.job.status.attempts == member.attempt && it.job.status.phase.is_active()
             })
         });
+        let stray = member.filter(|it| tenant.is_none() && (it.has_finalizer || !pod.finished));
+        if let Some((member, ticket)) = stray.and_then(|it| Some((it, it.ticket.as_ref()?))) {
+            self.strays.entry((&member.job, member.attempt)).or_insert_with(|| {
+                let is_charged = !member.has_finalizer
+                    || self.inputs.books.is_settled(&(member.job.clone(), member.attempt));
+                Tab::of(ticket, is_charged, self.inputs.now)
+            });
+        }
+        let Some((node, requests)) = pod.holding() else { return };
         let (job, exclusive) =
             (tenant.map(|it| it.job), tenant.is_some_and(|it| it.job.spec.placement().exclusive));
         let until = match tenant {
@@ -193,10 +183,20 @@ impl<'a> Room<'a> {
             }
             None => self.first_end([pod.expired_by, pod.deleted_by]).unwrap_or(Time::NEVER),
         };
+        if let Some((member, tab)) =
+            stray.and_then(|it| Some((it, self.strays.get_mut(&(&it.job, it.attempt))?)))
+        {
+            tab.until = tab.until.max(until);
+            tab.requests += &member.charge;
+        }
         let mut requests = requests.clone();
         requests.extend((!pod.is_daemon).then(|| resource::seats(exclusive)));
         let charge = member.map(|member| (&member.charge, &member.scope));
-        self.hold(job, &pod.key.namespace, Stay { node, requests, charge, until });
+        self.hold(
+            job,
+            &pod.key.namespace,
+            Stay { node, requests, charge, until, grace: pod.grace },
+        );
     }
 
     /// When a pod will be gone, given the times at which it will be killed. `None` if there are none.
@@ -221,7 +221,8 @@ impl<'a> Room<'a> {
                 if missing.is_empty() {
                     return;
                 }
-                (missing, self.profile(job))
+                let Some(profile) = self.profile(job) else { return };
+                (missing, profile)
             }
             None => return,
         };
@@ -237,23 +238,29 @@ impl<'a> Room<'a> {
                 requests,
                 charge: Some((&charge, &profile.scope)),
                 until,
+                grace,
             };
             self.hold(Some(job), &job.job.key.namespace, stay);
         }
     }
 
     /// What a starting job was planned with or, if a predecessor planned it, the pod as built.
-    fn profile(&self, job: LiveJob) -> Arc<Profile> {
+    fn profile(&self, job: LiveJob) -> Option<Arc<Profile>> {
         let Inputs { index, memories, settings, now, .. } = self.inputs;
-        memories.get(&job.job.key).and_then(|memory| memory.profile.clone()).unwrap_or_else(|| {
+        memories.get(&job.job.key).and_then(|memory| memory.profile.clone()).or_else(|| {
             let limits = index.required_limits(&job.job.key.namespace);
-            let sample = Blueprint::new(job, limits, settings).sample(job.status.walltime, now);
-            Arc::new(Profile::as_built(job.spec, limits, sample))
+            let blueprint = Blueprint::new(job, &*index.route_of(job)?, limits, settings);
+            let spec = blueprint.spec.clone();
+            Some(Arc::new(Profile::as_built(
+                &spec,
+                limits,
+                blueprint.sample(job.status.walltime, now),
+            )))
         })
     }
 
     fn hold(&mut self, job: Option<LiveJob>, namespace: &str, stay: Stay) {
-        let Stay { node, requests, charge, until } = stay;
+        let Stay { node, requests, charge, until, grace } = stay;
         let quotas =
             charge.map(|(_, scope)| self.quotas_over(namespace, scope)).unwrap_or_default();
         let mut charged =
@@ -262,14 +269,14 @@ impl<'a> Room<'a> {
 
         let mut expected = until;
         if let Some(tenant) = job.and_then(|job| self.tenants.get_mut(&job.job.key)) {
-            tenant.until = tenant.until.max(until);
-            expected = if until == Time::NEVER { until } else { until.min(tenant.expected) };
-            if let Some((node, requests)) = held.as_ref().filter(|_| !tenant.spilled.is_empty()) {
-                charged.extend(tenant.spill(self.table, *node, requests));
-            }
-            if tenant.is_itemized {
+            charged.extend(held.iter().flat_map(|(node, it)| tenant.spill(self.table, *node, it)));
+            let Tenant { tab, grace: longest, .. } = tenant;
+            (tab.until, *longest) = (tab.until.max(until), grace.max(*longest));
+            expected = if until == Time::NEVER { until } else { until.min(tab.expected) };
+            charge.iter().for_each(|(charge, _)| tab.requests += charge);
+            if tab.is_itemized {
                 held.iter().for_each(|(node, it)| *tenant.held.entry(*node).or_default() += it);
-                charged.iter().for_each(|(id, it)| *tenant.charged.entry(*id).or_default() += it);
+                charged.iter().for_each(|(id, it)| *tab.charged.entry(*id).or_default() += it);
             }
         }
         for (quota, resources) in charged {
@@ -282,24 +289,5 @@ impl<'a> Room<'a> {
         if let Some((node, resources)) = held {
             self.nodes[node.0].holds.push(Hold { resources, until, expected });
         }
-    }
-}
-
-impl Tenant<'_> {
-    /// What one of its pods counts as against the spill limits of its node.
-    fn spill(
-        &mut self,
-        table: &NodeTable,
-        node: NodeId,
-        requests: &Resources,
-    ) -> Vec<(QuotaId, Resources)> {
-        let taken = match self.job.spec.placement().exclusive {
-            false => requests,
-            true if self.taken_whole.insert(node) => &table.node(node).allocatable,
-            true => return Vec::new(),
-        };
-        let limits = (table.fleet.spill_classes())
-            .positions(|class| class.nodes.contains(node.0) && self.spilled.contains(&class.name));
-        limits.map(|quota| (QuotaId(quota), taken.clone())).collect()
     }
 }

@@ -1,14 +1,16 @@
-//! What a job must pass before it is planned: its queue, its Reservation and admission.
+//! Has admission look at a job's pods, for each route that takes it.
 
-use std::{sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use berth_crds::{QueueSpec, Reason, Walltime};
+use berth_crds::{Reason, Walltime};
+use itertools::Itertools;
 
-use super::{Candidate, Inputs, Outputs, Standing, Verdict};
+use super::{Candidate, Inputs, Outputs, Standing, Verdict, Waiting, vetting::Vetted};
 use crate::{
-    admission::{Admissions, Answer, Context, Probe},
+    admission::{Admissions, Answer, Probe},
     gang::Blueprint,
-    model::{job::LiveJob, profile::Profile},
+    model::{job::LiveJob, lap::digest, profile::Profile},
+    policy::Route,
 };
 
 /// How long later jobs wait for an earlier one's dry run. It keeps the queue's order without
@@ -26,7 +28,8 @@ const LONGEST_BLINDNESS: Duration = Duration::from_mins(1);
 const FAILURES_FORGIVEN: u32 = 5;
 
 pub enum Screening<'a> {
-    Passed(Box<Candidate<'a>>),
+    /// By one route or more.
+    Passed(Vec<Candidate<'a>>),
     Decided(Verdict),
     /// Its dry run is on its way, and later jobs wait for it.
     Asking,
@@ -36,39 +39,111 @@ pub enum Screening<'a> {
 
 pub fn screen<'a>(
     job: LiveJob<'a>,
+    vetted: Result<Rc<Vetted<'a>>, Waiting>,
+    standing: Standing<'a>,
+    admissions: &mut Admissions,
+    inputs: Inputs<'a>,
+    outputs: &mut Outputs,
+) -> Screening<'a> {
+    let vetted = match vetted {
+        Ok(vetted) => vetted,
+        Err(waiting) => return Screening::Decided(Verdict::Wait(waiting)),
+    };
+    // A promise by a route that is gone may still hold by another.
+    let promised = vetted.routes.iter().position(|(route, _)| standing.is_by(route)).unwrap_or(0);
+    let (mut passed, mut decided, mut undecided) = (Vec::new(), Vec::new(), None);
+    let has_promise = standing.exists();
+    for (nth, &route) in vetted.routes.iter().enumerate() {
+        let standing = if nth == promised { standing } else { standing.without_promise() };
+        match admit(job, &vetted, route, standing, admissions, inputs, outputs) {
+            Screening::Passed(one) if passed.is_empty() => passed = one,
+            Screening::Passed(one) => {
+                passed.extend(one.into_iter().map(|it| Candidate { is_alternative: true, ..it }));
+            }
+            Screening::Decided(verdict) => decided.push((route.0, verdict)),
+            Screening::Asking if nth == promised || !has_promise => {
+                undecided = Some(Screening::Asking)
+            }
+            Screening::Asking | Screening::Deferred => {
+                _ = undecided.get_or_insert(Screening::Deferred)
+            }
+        }
+    }
+    match undecided {
+        Some(Screening::Asking) => Screening::Asking,
+        _ if !passed.is_empty() => Screening::Passed(passed),
+        Some(deferred) => deferred,
+        None => Screening::Decided(refused(&vetted, decided)),
+    }
+}
+
+/// For a job that no route takes.
+fn refused(vetted: &Vetted, mut decided: Vec<(&Arc<Route>, Verdict)>) -> Verdict {
+    let is_invalid = |(_, verdict): &(_, Verdict)| matches!(verdict, Verdict::Invalid(_));
+    if vetted.refusals.is_empty() && !decided.is_empty() && decided.iter().all(is_invalid) {
+        return decided.swap_remove(0).1;
+    }
+    let waiting = decided.into_iter().filter_map(|(route, verdict)| match verdict {
+        Verdict::Wait(waiting) => Some((&**route, waiting)),
+        Verdict::Invalid(words) => Some((route, Waiting::new(Reason::Invalid, words))),
+        _ => None,
+    });
+    Verdict::Wait(by_destination(waiting.collect(), vetted))
+}
+
+/// Why a job waits, given why it does on each route.
+pub fn summarize(routes: &[Candidate], waiting: Vec<Waiting>) -> Waiting {
+    by_destination(routes.iter().map(|it| &**it.route).zip(waiting).collect(), &routes[0].vetted)
+}
+
+fn by_destination(mut waiting: Vec<(&Route, Waiting)>, vetted: &Vetted) -> Waiting {
+    if let [(route, _)] = &waiting[..]
+        && route.names().nth(1).is_none()
+    {
+        return waiting.swap_remove(0).1;
+    }
+    let can_run = waiting.iter().any(|(_, it)| it.can_run);
+    waiting.retain(|(_, it)| it.can_run == can_run);
+    // Those that would take it another day matter more than those that never would.
+    let refusals = vetted.refusals.iter().filter(|_| !can_run);
+    let of_refusal = refusals
+        .clone()
+        .min_by_key(|it| !matches!(it.reason, Reason::QueueStopped | Reason::QueueClosed));
+    let reason = waiting.first().map(|(_, it)| it.reason).or(of_refusal.map(|it| it.reason));
+
+    let messages = waiting.iter().map(|(_, it)| &it.message).unique();
+    let of_routes = messages.map(|message| {
+        let alike = waiting.iter().filter(|(_, it)| it.message == *message);
+        format!(
+            "In Queue {}: {message}",
+            alike.map(|(route, _)| route.destination()).unique().join(" or ")
+        )
+    });
+    let message = of_routes.chain(refusals.map(|it| it.message.clone()).unique()).join(" ");
+    Waiting { can_run, ..Waiting::new(reason.unwrap_or(Reason::QueueNotFound), message) }
+}
+
+fn admit<'a>(
+    job: LiveJob<'a>,
+    vetted: &Rc<Vetted<'a>>,
+    (route, walltime): (&'a Arc<Route>, Option<Walltime>),
     standing: Standing<'a>,
     admissions: &mut Admissions,
     inputs: Inputs<'a>,
     outputs: &mut Outputs,
 ) -> Screening<'a> {
     let Inputs { index, settings, now, .. } = inputs;
-    let Some(queue) = index.queues.named(&job.spec.queue) else {
-        let message = format!(
-            "There is no Queue named {}: see `kubectl get queues.berth.dev`.",
-            job.spec.queue
-        );
-        return Screening::Decided(Verdict::wait(Reason::QueueNotFound, message));
-    };
-    let walltime = job.spec.walltime.or(queue.default_walltime());
-    if let Some(message) = over_limit(job, queue, walltime) {
-        return Screening::Decided(Verdict::wait(Reason::QueueLimit, message));
-    }
-    if let Some(message) = barred_from_reservation(job, inputs) {
-        return Screening::Decided(Verdict::wait(Reason::Reservation, message));
-    }
-
     let namespace = &job.job.key.namespace;
     let limits = index.required_limits(namespace);
-    let context = Context { has_deadline: walltime.is_some(), limits };
-    let admission = admissions.key_for(job.job);
+    let admission = admissions.key_for(job.job, digest((route.defaults_key, walltime.is_some())));
     let last_answer = admissions.last_answer;
-    let (entry, ticket) = admissions.look_up(admission, job.job, context, now);
+    let (entry, ticket) = admissions.look_up(admission, job.job, limits, now);
     outputs.again_by(entry.retry_at().filter(|&at| now < at));
-    let sample = || Blueprint::new(job, limits, settings).sample(walltime, now);
+    let sample = || Blueprint::new(job, route, limits, settings).sample(walltime, now);
     outputs.probes.extend(ticket.map(|ticket| Probe {
         ticket,
         namespace: namespace.clone(),
-        spec: job.spec.clone(),
+        spec: route.complete(job.spec),
         limits,
         pod: sample(),
     }));
@@ -76,7 +151,9 @@ pub fn screen<'a>(
     let passed = |profile, is_confirmed, is_stand_in| {
         let candidate = Candidate {
             job,
-            queue,
+            vetted: vetted.clone(),
+            route,
+            is_alternative: false,
             admission,
             walltime,
             profile,
@@ -84,10 +161,10 @@ pub fn screen<'a>(
             is_stand_in,
             standing,
         };
-        Screening::Passed(Box::new(candidate))
+        Screening::Passed(vec![candidate])
     };
     let stand_in = || {
-        let as_built = || Arc::new(Profile::as_built(job.spec, limits, sample()));
+        let as_built = || Arc::new(Profile::as_built(&route.complete(job.spec), limits, sample()));
         passed(standing.profile.cloned().unwrap_or_else(as_built), false, true)
     };
     let patience_ends = match (standing.exists(), standing.profile) {
@@ -124,36 +201,5 @@ pub fn screen<'a>(
             Reason::AdmissionPending,
             "Waiting for the API server to check its pods.",
         )),
-    }
-}
-
-fn over_limit(job: LiveJob, queue: &QueueSpec, walltime: Option<Walltime>) -> Option<String> {
-    let (field, max) = match queue.max_walltime() {
-        Some(max) if walltime > Some(max) => ("walltime", max.to_string()),
-        _ if i64::from(job.spec.priority) > queue.max_priority.into() => {
-            ("priority", queue.max_priority.to_string())
-        }
-        _ => return None,
-    };
-    Some(format!("Queue {} allows a {field} of {max} at most: lower spec.{field}.", job.spec.queue))
-}
-
-fn barred_from_reservation(job: LiveJob, inputs: Inputs) -> Option<String> {
-    let name = job.spec.placement().reservation.as_ref()?;
-    let namespace = &job.job.key.namespace;
-    let Some(reservation) = inputs.index.reservations.named(name) else {
-        return Some(format!(
-            "There is no Reservation named {name}: see `kubectl get reservations.berth.dev`."
-        ));
-    };
-    match &reservation.spec {
-        Err(_) => Some(format!("Reservation {name} is invalid: see its status.")),
-        Ok(spec) if !spec.namespaces.contains(namespace) => {
-            Some(format!("Reservation {name} is not for namespace {namespace}."))
-        }
-        Ok(_) if reservation.windows(inputs.now).next().is_none() => {
-            Some(format!("Reservation {name} has ended: remove placement.reservation."))
-        }
-        Ok(_) => None,
     }
 }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use berth_crds::{
     Reason, Walltime,
-    hpc_job::{NodeShare, Placed, Promise},
+    hpc_job::{Charge, NodeShare, Placed, Promise},
 };
 use k8s_openapi::jiff::Timestamp;
 
-use crate::model::{job::LiveJob, profile::Profile};
+use crate::{
+    model::{job::LiveJob, profile::Profile},
+    policy::Route,
+};
 
 #[derive(Clone, Debug)]
 pub enum Verdict {
@@ -20,6 +23,8 @@ pub enum Verdict {
     Extend,
     /// It may not, for a reason in a word and in a sentence.
     RefuseExtension(Reason, String),
+    /// A running job is to make way, and gets SIGTERM at this time.
+    Preempt(Timestamp),
 }
 
 #[derive(Clone, Debug)]
@@ -27,8 +32,9 @@ pub struct Start {
     pub allocation: Vec<NodeShare>,
     pub placed: Placed,
     pub walltime: Option<Walltime>,
-    /// The longest that the walltime can be made while the attempt runs.
-    pub max_walltime: Option<Walltime>,
+    pub route: Arc<Route>,
+    pub user: String,
+    pub charge: Charge,
     pub profile: Arc<Profile>,
 }
 
@@ -74,7 +80,11 @@ impl Verdict {
     }
 }
 
-/// A running job's deadline, with any extension that its status does not show yet.
+/// A running job's deadline, with any extension or notice that its status does not show yet.
 pub fn granted_deadline(job: LiveJob, verdict: Option<&Verdict>) -> Option<Timestamp> {
-    job.wanted_deadline().filter(|_| matches!(verdict, Some(Verdict::Extend))).or(job.deadline())
+    match verdict {
+        Some(Verdict::Extend) => job.wanted_deadline().or(job.deadline()),
+        Some(&Verdict::Preempt(notice)) => job.deadline().into_iter().chain([notice]).min(),
+        _ => job.deadline(),
+    }
 }

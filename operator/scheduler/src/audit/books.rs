@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, ops::Range};
 use super::{Violation, shape_at};
 use crate::{
     Demand, Extension, Hold, NodeId, QuotaId, ReservationId, ResourceId, Resources, Shape, Share,
-    Snapshot, Terms, Time,
+    Snapshot, Terms, Time, Victim,
 };
 
-type Totals = BTreeMap<ResourceId, u128>;
+type Totals = BTreeMap<ResourceId, i128>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
@@ -76,6 +76,12 @@ impl<'a> Books<'a> {
             let entry = |(place, amounts)| Entry { owner, place, amounts, during: during.clone() };
             self.entries.extend(in_quotas.chain(spills).chain([on_node]).map(entry));
         }
+        self.entries.extend(shape.quotas.iter().map(|&quota| Entry {
+            owner,
+            place: Place::Quota(quota),
+            amounts: widen(&shape.once),
+            during: during.clone(),
+        }));
     }
 
     pub fn enter_extension(
@@ -89,6 +95,17 @@ impl<'a> Books<'a> {
             place,
             amounts: widen(amounts),
             during: during.clone(),
+        }));
+    }
+
+    pub fn enter_departure(&mut self, Victim { held, charged, freed, .. }: &Victim) {
+        let on_nodes = held.iter().map(|(node, it)| (Place::Node(*node, None), it));
+        let in_quotas = charged.iter().map(|(quota, it)| (Place::Quota(*quota), it));
+        self.entries.extend(on_nodes.chain(in_quotas).map(|(place, amounts)| Entry {
+            owner: Owner::Hold,
+            place,
+            amounts: widen(amounts).into_iter().map(|(id, amount)| (id, -amount)).collect(),
+            during: freed.clone(),
         }));
     }
 
@@ -181,7 +198,7 @@ impl<'a> Books<'a> {
             for (&resource, amount) in more {
                 let present = here().filter(|entry| entry.during.contains(&at));
                 let used =
-                    amount + present.filter_map(|it| it.amounts.get(&resource)).sum::<u128>();
+                    amount + present.filter_map(|it| it.amounts.get(&resource)).sum::<i128>();
                 self.check_amount(place, resource, used, at)?;
             }
         }
@@ -195,7 +212,7 @@ impl<'a> Books<'a> {
         &self,
         place: Place,
         resource: ResourceId,
-        used: u128,
+        used: i128,
         at: Time,
     ) -> Result<(), Violation> {
         match place {
@@ -256,8 +273,8 @@ fn totals(demand: &Demand, tasks: u32) -> Totals {
     let named = demand.per_task.iter().chain(demand.per_node.iter()).chain(demand.floor.iter());
     named
         .map(|(id, _)| {
-            let running = u128::from(demand.per_task.get(id)) * u128::from(tasks)
-                + u128::from(demand.per_node.get(id));
+            let running = i128::from(demand.per_task.get(id)) * i128::from(tasks)
+                + i128::from(demand.per_node.get(id));
             (id, running.max(demand.floor.get(id).into()))
         })
         .collect()

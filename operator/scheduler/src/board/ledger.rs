@@ -13,7 +13,7 @@ pub struct Ledger(Vec<Vec<(ResourceId, Timeline)>>);
 
 impl Ledger {
     pub fn new(snapshot: &Snapshot, end_of: fn(&Hold) -> Time) -> Self {
-        let account = |Quota { limits, holds }: &Quota| {
+        let account = |Quota { limits, holds, .. }: &Quota| {
             let limit = |&(id, limit)| (id, timeline(snapshot.now, id, limit, holds, end_of));
             limits.iter().map(limit).collect()
         };
@@ -46,13 +46,14 @@ impl Ledger {
         })
     }
 
+    pub fn free(&self, quota: QuotaId, resource: ResourceId, window: &Range<Time>) -> u64 {
+        let limit = self.0[quota.0].iter().find(|(id, _)| *id == resource);
+        limit.map_or(u64::MAX, |(_, timeline)| timeline.free(window, u64::MAX))
+    }
+
     /// How many tasks on one node a spill's quota has room for, up to `most`.
     pub fn room(&self, spill: &Spill, window: &Range<Time>, most: u32) -> u32 {
-        let free = |resource| {
-            let limit = self.0[spill.quota.0].iter().find(|(id, _)| *id == resource);
-            limit.map_or(u64::MAX, |(_, timeline)| timeline.free(window, u64::MAX))
-        };
-        spill.charge.tasks_in(free).min(most)
+        spill.charge.tasks_in(|resource| self.free(spill.quota, resource, window)).min(most)
     }
 
     /// A spill whose quota has no room for what a placement puts on its nodes.

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::Pass;
 use crate::{
-    Booking, Breach, Decision, NoPromise, Share, Snapshot, Span, Terms, Time,
+    Booking, Breach, Decision, NoPromise, Owed, Share, Snapshot, Span, Terms, Time,
     board::{Purpose, agree},
 };
 
@@ -38,9 +38,9 @@ impl Pass<'_> {
                 }
             };
             if start == promise.start {
-                self.plan.decisions[job] = Decision::Keep;
+                self.settle(job, Decision::Keep);
             } else {
-                self.plan.decisions[job] = Decision::Promise(Booking { start, ..promise.clone() });
+                self.settle(job, Decision::Promise(Booking { start, ..promise.clone() }));
                 self.plan.broken.push((job, Breach::Late));
             }
             if start == self.snapshot.now {
@@ -56,9 +56,9 @@ impl Pass<'_> {
 
     /// When a promised job can start on the nodes of its promise, if that is by `latest`.
     fn recheck(&self, job: usize, promise: &Booking, latest: Time) -> Result<Time, Breach> {
-        let Snapshot { now, jobs, shapes, topology, .. } = self.snapshot;
+        let Snapshot { now, jobs, topology, .. } = self.snapshot;
         let (from, shares) = (promise.start.max(*now), &promise.shares);
-        let shape = &shapes[self.snapshot.shape_at(&jobs[job], from).0];
+        let shape = self.snapshot.shape_then(job, from);
         let is_usable = |(rank, &Share { node, tasks }): (usize, &Share)| {
             let may_be_short = shape.tasks_per_node.is_none() || rank + 1 == shares.len();
             shape.suitable.contains(node.0)
@@ -120,14 +120,17 @@ impl Pass<'_> {
 
     fn start_early(&mut self, job: usize) -> bool {
         // On a full cluster this dismisses a whole shape, and no booking is touched.
-        if self.board.place_now(&self.snapshot.jobs[job], Span::INSTANT).is_none() {
+        let (jobs, routes) = (&self.snapshot.jobs, self.snapshot.routes(job));
+        if jobs[routes.clone()].iter().all(|it| self.board.place_now(it, Span::INSTANT).is_none()) {
             return false;
         }
         let promise = self.promise_of(job).expect("it was promised").clone();
         let (shape, window) = (self.snapshot.shape_of(job), self.window(job, promise.start));
         self.board.release(shape, &promise.shares, &window);
-        let has_started = self.try_start(job);
-        if !has_started || self.snapshot.jobs[job].is_tentative {
+        let found = self.best_placement(routes);
+        let stays_booked = found.as_ref().is_none_or(|&(route, _)| jobs[route].is_tentative);
+        let has_started = found.map(|(route, shares)| self.start(route, shares)).is_some();
+        if stays_booked {
             self.board.book(shape, &promise.shares, &window);
         }
         has_started
@@ -136,14 +139,23 @@ impl Pass<'_> {
     /// Gives a promise to each job that is owed one: first to those that have just lost theirs.
     pub(super) fn make_promises(&mut self) {
         let (jobs, now) = (&self.snapshot.jobs, self.snapshot.now);
-        let is_owed = |&job: &usize| {
+        let is_due = |&job: &usize| {
             matches!(self.plan.decisions[job], Decision::Wait(_))
                 && (jobs[job].promise.is_some() || jobs[job].due().is_some_and(|due| due <= now))
         };
-        let mut owed: Vec<_> = (0..jobs.len()).filter(is_owed).collect();
+        let (mut owed, out_of_turn): (Vec<_>, Vec<_>) =
+            (0..jobs.len()).filter(is_due).partition(|&job| {
+                !matches!(jobs[job].owed, Owed::InTurnAfter(_))
+                    || jobs[job].promise.is_some()
+                    || self.contest.is_in_turn(job)
+            });
+        for job in out_of_turn {
+            self.plan.decisions[job] = Decision::Wait(NoPromise::OutOfTurn);
+        }
         if owed.is_empty() {
             return;
         }
+        let by_job = owed.clone();
         owed.sort_by_key(|&job| Reverse((jobs[job].promise.is_some(), jobs[job].priority)));
 
         let allowance = |job: usize| usize::from(jobs[job].priority.job > 0);
@@ -153,32 +165,39 @@ impl Pass<'_> {
         }
         for job in owed {
             let standing = &mut standing[allowance(job)];
-            if *standing >= MAX_PROMISES {
+            let is_owed =
+                |it: &usize| jobs[job].promise.is_some() || by_job.binary_search(it).is_ok();
+            let routes = self.snapshot.routes(job).filter(is_owed);
+            if !matches!(self.plan.decisions[job], Decision::Wait(_)) {
+                continue;
+            } else if *standing >= MAX_PROMISES {
                 self.plan.decisions[job] = Decision::Wait(NoPromise::Limit);
-            } else if !self.try_start(job) {
-                let promise = self.promise(job);
-                *standing += usize::from(promise.is_ok());
-                self.plan.decisions[job] = promise.map_or_else(Decision::Wait, Decision::Promise);
+            } else if self.try_start(routes.clone()) {
+                continue;
+            } else if let Some((route, room)) = self.earliest_route(routes, Self::first_room) {
+                *standing += 1;
+                self.promise(route, room);
+            } else {
+                let why =
+                    if self.is_held_by_quota(job) { NoPromise::Quota } else { NoPromise::NoTime };
+                self.plan.decisions[job] = Decision::Wait(why);
             }
         }
     }
 
-    fn promise(&mut self, index: usize) -> Result<Booking, NoPromise> {
-        if self.is_held_by_quota(index) {
-            return Err(NoPromise::Quota);
-        }
+    /// The first room after now that a job could be promised.
+    pub(super) fn first_room(&mut self, index: usize) -> Option<Booking> {
         let job = &self.snapshot.jobs[index];
-        if !self.board.not_before(job).is_known() {
-            return Err(NoPromise::NoTime);
+        if self.is_held_by_quota(index) || !self.board.not_before(job).is_known() {
+            return None;
         }
         let from = self.snapshot.now.plus(1);
-        let found = self
-            .board
-            .earliest(job, job.runtime, from, Purpose::Nodes)
-            .filter(|it| it.start.is_known());
-        let Booking { start, shares } = found.ok_or(NoPromise::NoTime)?;
-        let shares = self.avoiding(index, start).unwrap_or(shares);
-        self.board.book(self.snapshot.shape_of(index), &shares, &self.window(index, start));
-        Ok(Booking { start, shares })
+        self.board.earliest(job, job.runtime, from, Purpose::Nodes).filter(|it| it.start.is_known())
+    }
+
+    pub(super) fn promise(&mut self, job: usize, Booking { start, shares }: Booking) {
+        let shares = self.avoiding(job, start).unwrap_or(shares);
+        self.board.book(self.snapshot.shape_of(job), &shares, &self.window(job, start));
+        self.settle(job, Decision::Promise(Booking { start, shares }));
     }
 }

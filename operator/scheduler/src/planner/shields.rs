@@ -5,25 +5,29 @@
 //! most jobs end far short of their walltime, and nodes would idle for nothing.
 //!
 //! Each pool of nodes has its own first jobs. One that waits for a single host must not leave the
-//! rest of the cluster unguarded, nor must a small one leave the nodes that large jobs need.
+//! rest of the cluster unguarded, nor must one that waits for a licence, nor must a small one leave
+//! the nodes that large jobs need.
 
 use std::{cmp::Reverse, ops::Range};
 
 use super::Pass;
 use crate::{
-    Booking, Firmness, NodeId, NodeSet, Priority, ReservationId, Resources, Shape, ShapeId, Share,
-    Shield, Snapshot, Span, Time, board::Purpose, place::Offer,
+    Booking, Decision, Firmness, NodeId, NodeSet, Priority, QuotaId, ReservationId, Resources,
+    ShapeId, Share, Shield, Span, Time, board::Purpose, place::Offer,
 };
 
 #[derive(Default)]
 pub struct Shields {
-    /// The nodes that are some shielded job's first choice, by the kind of shield and the job's reservation.
-    covered: Vec<((Firmness, Option<ReservationId>), NodeSet)>,
+    /// The nodes that are some shielded job's first choice.
+    covered: Vec<(Kind, NodeSet)>,
     /// What soft shields keep, in order of nodes. It is not on the board.
     kept: Vec<Kept>,
     /// The last job to be stopped by that, which spares trying each of its like.
     stopped: Option<(ShapeId, Span, Span, Priority)>,
 }
+
+/// The kind of shield, and the job's reservation and stocks.
+type Kind = (Firmness, Option<ReservationId>, Vec<QuotaId>);
 
 struct Kept {
     node: NodeId,
@@ -33,16 +37,10 @@ struct Kept {
 }
 
 impl Shields {
-    pub fn covers(&self, shape: &Shape, firmness: Firmness) -> bool {
-        let kind = (firmness, shape.reservation);
-        self.covered.iter().any(|(of, nodes)| *of == kind && shape.home().is_subset(nodes))
-    }
-
-    fn cover(&mut self, shape: &Shape, firmness: Firmness) {
-        let kind = (firmness, shape.reservation);
+    fn cover(&mut self, kind: Kind, home: &NodeSet) {
         match self.covered.iter_mut().find(|(of, _)| *of == kind) {
-            Some((_, nodes)) => nodes.union_with(shape.home()),
-            None => self.covered.push((kind, shape.home().clone())),
+            Some((_, nodes)) => nodes.union_with(home),
+            None => self.covered.push((kind, home.clone())),
         }
     }
 
@@ -52,23 +50,38 @@ impl Shields {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    /// Whether a job that is blocked would not be the first.
+    pub(super) fn is_covered(&self, job: usize, firmness: Firmness) -> bool {
+        let shape = self.snapshot.shape_of(job);
+        self.shields.covered.iter().any(|((of, reservation, stocks), nodes)| {
+            (*of, *reservation) == (firmness, shape.reservation)
+                && self.stocks(job).eq(stocks.iter().copied())
+                && shape.home().is_subset(nodes)
+        })
+    }
+
+    pub(super) fn stocks(&self, job: usize) -> impl Iterator<Item = QuotaId> + use<'a> {
+        let (shape, quotas) = (self.snapshot.shape_of(job), &self.snapshot.quotas);
+        shape.quotas.iter().copied().filter(|quota| quotas[quota.0].is_stock)
+    }
+
     /// Keeps room for a blocked job from the earliest time at which it fits, if it is a first.
-    pub(super) fn shield(&mut self, index: usize, firmness: Firmness) {
-        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
-        if self.shields.covers(shape, firmness) || self.is_held_by_quota(index) {
+    pub(super) fn shield(&mut self, job: usize, firmness: Firmness) {
+        let all = self.snapshot.routes(job);
+        if self.is_covered(job, firmness)
+            || self.plan.shields.iter().any(|it| all.contains(&it.job))
+        {
             return;
         }
-        let promise = self.promise_of(index).cloned();
-        let promised = promise.as_ref().map(|it| (&it.shares, self.window(index, it.start)));
-        promised.iter().for_each(|(shares, window)| self.board.release(shape, shares, window));
-        let found = self.board.earliest(job, job.runtime, self.snapshot.now, Purpose::Room);
-        let found = found.map(|found| self.keeping_free_room(index, found));
-        promised.iter().for_each(|(shares, window)| self.board.book(shape, shares, window));
-
+        let find = |pass: &mut Self, route| pass.room_to_shield(route, firmness);
+        let Some((index, booking)) = self.earliest_route(self.equal_routes(job), find) else {
+            return;
+        };
+        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
         // From its start on, a promise does the shielding.
-        let handover = promise.as_ref().map_or(Time::NEVER, |promise| promise.start);
-        let Some(booking) = found.filter(|it| it.start < handover).or(promise) else { return };
+        let handover = self.promise_of(index).map_or(Time::NEVER, |promise| promise.start);
+        let stocks: Vec<_> = self.stocks(index).collect();
         let during = booking.start..self.window(index, booking.start).end.min(handover);
         match firmness {
             Firmness::Firm => self.board.book(shape, &booking.shares, &during),
@@ -83,10 +96,31 @@ impl Pass<'_> {
                     }
                 }));
                 self.shields.kept.sort_by_key(|kept| kept.node);
+                let ledger = &mut self.board.ledger;
+                ledger.change(&stocks, &shape.once, |it, amount| it.take(amount, &during));
             }
         }
-        self.shields.cover(shape, firmness);
+        self.shields.cover((firmness, shape.reservation, stocks), shape.home());
         self.plan.shields.push(Shield { job: index, booking, firmness });
+    }
+
+    fn room_to_shield(&mut self, index: usize, firmness: Firmness) -> Option<Booking> {
+        if self.plan.decisions[index] == Decision::Elsewhere
+            || self.is_covered(index, firmness)
+            || self.is_held_by_quota(index)
+        {
+            return None;
+        }
+        let (job, shape) = (&self.snapshot.jobs[index], self.snapshot.shape_of(index));
+        let promise = self.promise_of(index).cloned();
+        let promised = promise.as_ref().map(|it| (&it.shares, self.window(index, it.start)));
+        promised.iter().for_each(|(shares, window)| self.board.release(shape, shares, window));
+        let found = self.board.earliest(job, job.runtime, self.snapshot.now, Purpose::Room);
+        let found = found.map(|found| self.keeping_free_room(index, found));
+        promised.iter().for_each(|(shares, window)| self.board.book(shape, shares, window));
+        found
+            .filter(|it| promise.as_ref().is_none_or(|promise| it.start < promise.start))
+            .or(promise)
     }
 
     /// Mends a placement for now that would touch a soft shield, if that can be done.
@@ -141,8 +175,7 @@ impl Pass<'_> {
         if found.start != Time::EVENTUALLY {
             return found;
         }
-        let Snapshot { shapes, jobs, .. } = self.snapshot;
-        let shape = &shapes[self.snapshot.shape_at(&jobs[job], found.start).0];
+        let shape = self.snapshot.shape_then(job, found.start);
         let fit = self.board.fit(shape, Span::INSTANT);
         let mut nodes: Vec<_> = self.snapshot.usable(shape).collect();
         nodes.sort_by_cached_key(|&node| Reverse(fit.room(node, self.snapshot.now, u32::MAX)));

@@ -24,17 +24,19 @@ fn a_promise_holds_what_the_job_needs_and_not_its_node() {
 
 #[test]
 fn a_job_is_owed_a_promise_after_its_wait_or_at_once_with_a_priority() {
-    let waiting = cluster([1]).busy(0, 1, Time(100)).job(1).and(|job| job.reserve_after = Some(30));
+    let waiting = cluster([1])
+        .busy(0, 1, Time(100))
+        .job(1)
+        .and(|job| job.owed = berth_scheduler::Owed::After(30));
     let early = waiting.clone().at(29).plan();
     assert_eq!((early.decisions, early.again_at), (vec![WAIT], Some(Time(30))));
-    assert_eq!(waiting.clone().at(30).decisions(), [promise(100, [(0, 1)])]);
-    assert_eq!(waiting.and(|job| job.priority.job = 1).decisions(), [promise(100, [(0, 1)])]);
+    assert_eq!(waiting.at(30).decisions(), [promise(100, [(0, 1)])]);
 }
 
 #[test]
 fn a_standing_promise_comes_before_any_priority() {
     let promised = cluster([1]).busy(0, 1, Time(100)).job(1).lasting(50).promised(100, [(0, 1)]);
-    let decisions = promised.job(1).and(|job| job.priority.job = 9).decisions();
+    let decisions = promised.job(1).due().and(|job| job.priority.job = 9).decisions();
     assert_eq!(decisions, [Decision::Keep, promise(150, [(0, 1)])]);
 }
 
@@ -122,7 +124,7 @@ fn past_the_limit_only_a_job_with_a_priority_is_promised() {
     for (job, decision) in queue.0.jobs.iter_mut().zip(&first) {
         job.promise = decision.promise(None).cloned();
     }
-    let second = plan(&queue.job(1).and(|job| job.priority.job = 1).0).decisions;
+    let second = plan(&queue.job(1).due().and(|job| job.priority.job = 1).0).decisions;
     assert_eq!(second[MAX_PROMISES..], [Decision::Wait(NoPromise::Limit), promise(5001, [(0, 1)])]);
 }
 

@@ -5,7 +5,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::{
     hardware::{BLOCK, Classes, RACK},
-    random::{NODES, places, snapshot, tailored_snapshot, without_quotas},
+    random::{NODES, contested_snapshot, places, snapshot, tailored_snapshot, without_quotas},
     scenario::{CPU, amounts, cluster, plain_job},
 };
 
@@ -13,10 +13,13 @@ use crate::{
 /// comes after that many thirds of its runtime.
 fn after(before: &Snapshot, plan: &Plan, thirds: u32) -> Snapshot {
     let mut after = Snapshot { jobs: Vec::new(), ..before.clone() };
-    for (job, decision) in before.jobs.iter().zip(&plan.decisions) {
+    for (index, (job, decision)) in before.jobs.iter().zip(&plan.decisions).enumerate() {
         let Decision::Start(shares) = decision else {
             let promise = decision.promise(job.promise.as_ref()).cloned();
-            after.jobs.push(Job { promise, ..job.clone() });
+            let routes = &plan.decisions[before.routes(index)];
+            if !routes.iter().any(|it| matches!(it, Decision::Start(_))) {
+                after.jobs.push(Job { promise, ..job.clone() });
+            }
             continue;
         };
         let (shape, seconds) = (&before.shapes[job.shape.0], job.runtime.seconds());
@@ -29,11 +32,9 @@ fn after(before: &Snapshot, plan: &Plan, thirds: u32) -> Snapshot {
             for spill in shape.terms.spills.iter().filter(|it| it.nodes.contains(share.node.0)) {
                 after.quotas[spill.quota.0].holds.push(hold(&spill.charge));
             }
-            shape
-                .quotas
-                .iter()
-                .for_each(|quota| after.quotas[quota.0].holds.push(hold(&shape.charge)));
         }
+        let charge = Hold { resources: shape.charge_for(shares), until, expected };
+        shape.quotas.iter().for_each(|quota| after.quotas[quota.0].holds.push(charge.clone()));
     }
     after
 }
@@ -59,7 +60,7 @@ proptest! {
 
     #[test]
     fn every_plan_passes_the_audit_and_every_promise_is_kept(
-        snapshot in prop_oneof![snapshot(), tailored_snapshot()],
+        snapshot in prop_oneof![snapshot(), tailored_snapshot(), contested_snapshot()],
     ) {
         let mut next = Some(snapshot);
         while let Some(snapshot) = next.filter(|it| !it.jobs.is_empty()) {
@@ -106,7 +107,7 @@ proptest! {
     fn sharing_shapes_changes_no_start(mut snapshot in snapshot()) {
         // Where a search begins can break a tie between nodes, so keep to one search a shape.
         snapshot.order = Order::Arrival;
-        snapshot.jobs.iter_mut().for_each(|job| (job.reserve_after, job.priority) = Default::default());
+        snapshot.jobs.iter_mut().for_each(|job| (job.owed, job.priority) = (Owed::Never, Priority::default()));
         let mut apart = snapshot.clone();
         apart.shapes = snapshot.jobs.iter().map(|job| snapshot.shapes[job.shape.0].clone()).collect();
         apart.jobs.iter_mut().enumerate().for_each(|(index, job)| job.shape = ShapeId(index));

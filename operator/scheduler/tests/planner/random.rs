@@ -8,6 +8,7 @@ use crate::scenario::{CPU, GPU, MEMORY, Scenario, amounts, hold, plain_job};
 
 pub const NODES: usize = 6;
 const SHAPES: usize = 5;
+const LICENSE: ResourceId = ResourceId(9);
 
 fn resources(cpu: u64, memory: u64, gpu: u64) -> impl Strategy<Value = Resources> {
     (0..=cpu, 0..=memory, 0..=gpu)
@@ -65,7 +66,8 @@ fn shape() -> impl Strategy<Value = Shape> {
             suitable,
             reservation,
             terms: Terms::default(),
-            quotas: has_quota.then_some(QuotaId(0)).into_iter().collect(),
+            once: amounts([(LICENSE, u64::from(tasks % 4))]),
+            quotas: has_quota.then_some(QuotaId(tasks as usize % 2)).into_iter().collect(),
         },
     )
 }
@@ -83,7 +85,7 @@ fn job() -> impl Strategy<Value = Job> {
                 hope: Span::of(30 * shape as u32),
                 expected: 50,
             },
-            reserve_after,
+            owed: reserve_after.map_or(Owed::Never, Owed::After),
             priority: Priority { queue: 0, job },
             avoid,
             ..plain_job(shape)
@@ -93,12 +95,13 @@ fn job() -> impl Strategy<Value = Job> {
 
 pub fn snapshot() -> impl Strategy<Value = Snapshot> {
     let quota = (0..40u64, holds(3, 0, 0))
-        .prop_map(|(limit, holds)| Quota { limits: vec![(CPU, limit)], holds });
+        .prop_map(|(limit, holds)| Quota { holds, ..Quota::new(vec![(CPU, limit)]) })
+        .prop_map(|cap| vec![cap, Quota { is_stock: true, ..Quota::new(vec![(LICENSE, 3)]) }]);
     let order = prop_oneof![Just(Order::Score), Just(Order::Arrival)];
     (
         order,
         vec(node(), NODES),
-        vec(quota, 1),
+        quota,
         vec(reservation(), 2),
         vec(shape(), SHAPES),
         vec(job(), 1..16),
@@ -112,6 +115,43 @@ pub fn snapshot() -> impl Strategy<Value = Snapshot> {
             jobs,
             ..Snapshot::default()
         })
+}
+
+/// With routes, queue priorities and accounts. Each hold on a node is a job that may be preempted.
+pub fn contested_snapshot() -> impl Strategy<Value = Snapshot> {
+    let of_job = (prop::bool::weighted(0.3), 0..2, 2..5usize);
+    (snapshot(), vec(of_job, 16), vec(0.0..100.0, 3)).prop_map(|(mut snapshot, jobs, usage)| {
+        for (job, (is_alternative, queue, party)) in snapshot.jobs.iter_mut().zip(jobs) {
+            (job.is_alternative, job.priority.queue, job.party) =
+                (is_alternative, queue, PartyId(party));
+        }
+        snapshot.jobs[0].is_alternative = false;
+        for job in 1..snapshot.jobs.len() {
+            snapshot.jobs[job].party = snapshot.jobs[snapshot.routes(job).start].party;
+        }
+        let account = |shares, usage| Party { parent: None, shares: Some(shares), usage };
+        let user =
+            |at: usize| Party { parent: Some(PartyId(at % 2)), shares: None, usage: usage[at] };
+        snapshot.parties =
+            vec![account(1, usage[0] + usage[2]), account(2, usage[1]), user(0), user(1), user(2)];
+        snapshot
+    })
+}
+
+/// Makes a victim of each hold on a node that is not overfull.
+pub fn with_victims(mut snapshot: Snapshot) -> Snapshot {
+    for (id, node) in snapshot.nodes.iter().enumerate() {
+        let held: Resources = node.holds.iter().flat_map(|hold| hold.resources.iter()).collect();
+        let holds = node.holds.iter().filter(|_| held.fits_in(&node.capacity));
+        snapshot.victims.extend(holds.map(|hold| Victim {
+            priority: 0,
+            loss: Some(hold.resources.get(MEMORY)),
+            held: [(NodeId(id), hold.resources.clone())].into(),
+            charged: [].into(),
+            freed: Time(5)..hold.until,
+        }));
+    }
+    snapshot
 }
 
 /// For each of some nodes its block and rack, in order.

@@ -66,7 +66,7 @@ impl Scenario {
     }
 
     pub fn quota(mut self, cores: u64) -> Self {
-        self.0.quotas.push(Quota { limits: vec![(CPU, cores)], holds: Vec::new() });
+        self.0.quotas.push(Quota::new(vec![(CPU, cores)]));
         self
     }
 
@@ -153,9 +153,19 @@ impl Scenario {
         self.and(|job| job.avoid.push(NodeId(node)))
     }
 
+    /// The same job as the last, by a route to other nodes.
+    pub fn or_on(mut self, node: usize) -> Self {
+        let shape = self.0.shapes.last().unwrap().clone();
+        let id = ShapeId(self.0.shapes.len());
+        self.0.shapes.push(shape);
+        let alternative =
+            |job: &mut Job| (job.shape, job.is_alternative, job.promise) = (id, true, None);
+        self.repeated(1).and(alternative).pinned_to(node)
+    }
+
     /// It is owed a promise now.
     pub fn due(self) -> Self {
-        self.and(|job| job.reserve_after = Some(0))
+        self.and(|job| job.owed = Owed::After(0))
     }
 
     pub fn promised<const N: usize>(self, start: i64, on: [(usize, u32); N]) -> Self {

@@ -1,57 +1,52 @@
-//! Nodes, NodeClasses and Queues, as `kubectl get -o yaml` prints them.
+//! Nodes and Berth's own objects, as `kubectl get -o yaml` prints them.
 
 use std::collections::HashSet;
 
-use berth_crds::{NodeClass, Queue, hpc_job::Placement, quantity};
+use berth_controller::Manifests;
+use berth_crds::{hpc_job::Placement, quantity};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::ClusterError;
+use super::{ClusterError, Model};
 
-#[derive(Default)]
-pub struct Manifests {
-    pub nodes: Vec<core::Node>,
-    pub classes: Vec<NodeClass>,
-    pub queues: Vec<Queue>,
-}
+/// Takes any mix of single objects and Lists.
+pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
+    // The default budget is for small files, and a large cluster's nodes are not that.
+    let options = serde_saphyr::options! { budget: None, with_snippet: false };
+    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(yaml, options)
+        .map_err(|error| ClusterError::Syntax(error.to_string()))?;
+    let objects = documents.into_iter().flat_map(|mut document| match document.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        _ => vec![document],
+    });
 
-impl Manifests {
-    /// Takes any mix of single objects and Lists.
-    pub fn parse(yaml: &str) -> Result<Self, ClusterError> {
-        // The default budget is for small files, and a large cluster's nodes are not that.
-        let options = serde_saphyr::options! { budget: None, with_snippet: false };
-        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(yaml, options)
-            .map_err(|error| ClusterError::Syntax(error.to_string()))?;
-        let objects =
-            documents.into_iter().flat_map(|mut document| match document.get_mut("items") {
-                Some(Value::Array(items)) => std::mem::take(items),
-                _ => vec![document],
-            });
-
-        let mut manifests = Self::default();
-        let mut seen = HashSet::new();
-        for (number, value) in (1..).zip(objects.filter(|it| !it.is_null())) {
-            let kind = value["kind"].as_str().unwrap_or("object").to_owned();
-            let name = value["metadata"]["name"].as_str();
-            let object = name
-                .map_or_else(|| format!("{kind} number {number}"), |name| format!("{kind} {name}"));
-            let problem = match name {
-                None => Some("it has no metadata.name"),
-                Some(_) => (!seen.insert(object.clone())).then_some("it is listed twice"),
-            };
-            let read = match kind.as_str() {
-                "Node" => read_node(value).map(|it| manifests.nodes.push(it)),
-                "NodeClass" => read(value, "spec.").map(|it| manifests.classes.push(it)),
-                "Queue" => read(value, "spec.").map(|it| manifests.queues.push(it)),
-                _ => return Err(ClusterError::Kind(object)),
-            };
-            if let Some(error) = problem.map(String::from).or(read.err()) {
-                return Err(ClusterError::Object { object, error });
-            }
+    let (mut manifests, mut models) = (Manifests::default(), Vec::new());
+    let mut seen = HashSet::new();
+    for (number, value) in (1..).zip(objects.filter(|it| !it.is_null())) {
+        let kind = value["kind"].as_str().unwrap_or("object").to_owned();
+        let name = value["metadata"]["name"].as_str();
+        let object =
+            name.map_or_else(|| format!("{kind} number {number}"), |name| format!("{kind} {name}"));
+        let problem = match name {
+            None => Some("it has no metadata.name"),
+            Some(_) => (!seen.insert(object.clone())).then_some("it is listed twice"),
+        };
+        let read = match kind.as_str() {
+            "Node" => read_node(value).map(|it| manifests.nodes.push(it)),
+            "NodeClass" => read(value, "spec.").map(|it| manifests.classes.push(it)),
+            "Queue" => read(value, "spec.").map(|it| manifests.queues.push(it)),
+            "Account" => read(value, "spec.").map(|it| manifests.accounts.push(it)),
+            "License" => read(value, "spec.").map(|it| manifests.licenses.push(it)),
+            "Namespace" => read(value, "spec.").map(|it| manifests.namespaces.push(it)),
+            "HpcJob" => Model::read(value).map(|it| models.push(it)),
+            _ => return Err(ClusterError::Kind(object)),
+        };
+        if let Some(error) = problem.map(String::from).or(read.err()) {
+            return Err(ClusterError::Object { object, error });
         }
-        Ok(manifests)
     }
+    Ok((manifests, models))
 }
 
 /// The `placement` of an HpcJob, in YAML.
@@ -62,7 +57,11 @@ pub fn read_placement(yaml: &str) -> Result<Placement, String> {
     if !value.is_object() {
         return Err("write it as in a manifest, such as '{maxNodes: 2}'".into());
     }
-    match read(value, "")? {
+    check_placement(read(value, "")?)
+}
+
+pub(super) fn check_placement(placement: Placement) -> Result<Placement, String> {
+    match placement {
         Placement { reservation: Some(_), .. } => Err("a replay has no Reservations".into()),
         Placement { max_nodes: Some(0), .. } => Err("maxNodes must be at least 1".into()),
         placement => Ok(placement),
@@ -70,7 +69,7 @@ pub fn read_placement(yaml: &str) -> Result<Placement, String> {
 }
 
 /// With no API server to refuse a misspelt field, this must.
-fn read<T: DeserializeOwned>(value: Value, under: &str) -> Result<T, String> {
+pub(super) fn read<T: DeserializeOwned>(value: Value, under: &str) -> Result<T, String> {
     let mut unknown = None;
     let object = serde_ignored::deserialize(value, |path| {
         unknown = unknown

@@ -1,8 +1,6 @@
 //! Looks out for slow nodes, as the operator does.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
-use berth_controller::Layout;
+use berth_controller::{Layout, digest};
 use berth_scheduler::{Lap, NodeId, NodeSet, Slowness, Suspects, Time};
 use itertools::Itertools;
 
@@ -30,14 +28,15 @@ impl<'a> Watch<'a> {
         let Some((peers, rest)) = peers.filter(|(peers, _)| self.is_on && peers.nodes > 1) else {
             return;
         };
-        let work = (job.executable, job.size, job.walltime);
+        let (work, attempt) =
+            ((job.executable, job.cores, job.kilobytes_per_core, job.walltime), outcome.last());
         let lap = Lap {
             user: job.user,
-            kind: BuildHasherDefault::<DefaultHasher>::new().hash_one(work),
+            kind: digest(work),
             nodes: nodes().collect(),
-            start: outcome.start,
-            end: outcome.start.plus(outcome.run),
-            is_cut_short: outcome.run == job.walltime,
+            start: attempt.start,
+            end: attempt.start.plus(attempt.run),
+            is_cut_short: attempt.run == job.walltime,
         };
 
         self.has_news |= nodes().any(|node| self.ever_suspected.contains(node.0));

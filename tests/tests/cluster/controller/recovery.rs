@@ -52,7 +52,7 @@ async fn a_successor_finishes_a_recorded_placement_and_keeps_others_off_it() -> 
     site.submit("placed", "tasks: 4").await?;
     site.set_status(
         "hpcjob/placed",
-        "phase: Starting, attempts: 1, allocation: [{node: n1, tasks: 4}]",
+        "phase: Starting, queue: default, attempts: 1, allocation: [{node: n1, tasks: 4}]",
     )
     .await?;
     site.start_operator().await?;

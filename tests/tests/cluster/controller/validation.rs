@@ -9,7 +9,17 @@ use crate::jobs::{assert_mentions, manifest};
 /// A mistake in a spec, the field that the refusal names, and a part of its advice.
 #[rustfmt::skip]
 const MISTAKES: &[(&str, &str, &str)] = &[
-    ("image: null", "spec.image", "Required"),
+    ("array: {indices: 1-100%5}", "spec.array.indices", "set parallelism"),
+    ("array: {indices: 1-2000000}", "spec.array.indices", "up to 1000000"),
+    ("after: [{job: a, outcome: ok}]", "spec.after[0].outcome", "\"Succeeded\""),
+    ("after: [{job: a, eachIndex: true}]", "spec.after", "for arrays"),
+    ("licenses: {fluent: 0}", "spec.licenses.fluent", "greater than or equal to 1"),
+    ("signal: {name: KILL}, script: a", "spec.signal.name", "\"USR1\""),
+    ("signal: {}", "spec.command", "need a command or a script"),
+    ("output: out.txt, script: a", "spec.output", "absolute"),
+    ("output: /data/%x.out, script: a", "spec.output", "only before j, a"),
+    ("requeueOn: {exitCodes: [0]}", "spec.requeueOn.exitCodes[0]", "greater than or equal to 1"),
+    ("user: namespace/default", "spec.user", "have no user"),
     ("task: 4", "spec.task", "unknown field"),
     ("tasks: 0", "spec.tasks", "greater than or equal to 1"),
     ("tasks: 10001", "spec.tasks", "split the job"),
@@ -57,6 +67,7 @@ const ACCEPTED: &[&str] = &[
     "walltime: 1-12:00:00, resources: {cpu: '0.5', memory: 1.5Gi}",
     "walltime: 2h30m, resources: {cpu: 500m, memory: 1000000, hugepages-2Mi: 4Mi}",
     "placement: {include: 'r[1-2]n[01-16, 20].example, login', exclude: a}",
+    "array: {indices: '1-100:2, 200', parallelism: 5}, signal: {name: USR1, before: 2m}, script: a",
     "command: [mpirun, a]",
     "tasks: 4, script: '# mpirun is not used'",
     "tasks: 4, launch: Each, script: mpirun -n 1 a",
@@ -79,6 +90,11 @@ async fn a_bad_job_is_refused_with_the_field_and_the_fix() -> Result<()> {
     for (kind, spec, advice) in [
         ("Queue", "defaults: {walltime: soon}", "with its units"),
         ("Queue", "reserveAfter: 0", "with its units"),
+        ("Queue", "charge: {memoryPerCpu: 9GB}", "not 9GB"),
+        ("Queue", "charge: {weights: {gpu: 8}}", "nvidia.com/gpu"),
+        ("Queue", "defaults: {template: {spec: {nodeName: a}}}", "nodeSelector"),
+        ("Account", "shares: 0", "greater than or equal to 1"),
+        ("License", "count: -1", "greater than or equal to 0"),
         (
             "Reservation",
             "nodes: a, count: 1, start: 2030-01-01T00:00:00Z, duration: 1h, maintenance: true",

@@ -28,8 +28,12 @@ pub async fn enforce(Deadline { deadline_file, grace }: Deadline) {
 
 /// `None` once the deadline has passed.
 fn time_left(file: &Path) -> Option<Duration> {
-    let seconds = fs::read_to_string(file).ok().and_then(|text| text.trim().parse::<u32>().ok());
-    let Some(seconds) = seconds else { return Some(Duration::MAX) };
-    let end = UNIX_EPOCH + Duration::from_secs(u64::from(seconds) + DEADLINE_LAG);
+    let Some(deadline) = read(file) else { return Some(Duration::MAX) };
+    let end = deadline + Duration::from_secs(DEADLINE_LAG);
     end.duration_since(SystemTime::now()).ok()
+}
+
+pub fn read(file: &Path) -> Option<SystemTime> {
+    let seconds: u32 = fs::read_to_string(file).ok()?.trim().parse().ok()?;
+    Some(UNIX_EPOCH + Duration::from_secs(seconds.into()))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::process::Command;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -14,7 +14,7 @@ use crate::gang::Gang;
 use crate::net::{Connection, Credentials, Joined, Listener, Request};
 use crate::options::Lead;
 use crate::process::{Supervisor, TERMINATED};
-use crate::{launch, mpi};
+use crate::{launch, mpi, output};
 
 /// The pause between calls to a worker doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -35,10 +35,8 @@ pub async fn lead(options: Lead) -> Result<u8> {
     };
     let environment = mpi::prepare(&options.pod, &gang, gang.leader().address)?;
 
-    let mut command = Command::from(options.command);
-    command.envs(&environment);
-    tokio::spawn(launch::serve(listener, supervisor.children(), environment));
-    Ok(supervisor.run(command).await)
+    tokio::spawn(launch::serve(listener, supervisor.children(), environment.clone()));
+    Ok(output::run(supervisor, options.command, environment).await)
 }
 
 async fn gather(options: &Lead, credentials: &Credentials) -> Result<(Gang, Vec<Connection>)> {

@@ -8,7 +8,9 @@ mod lead;
 mod mpi;
 mod net;
 mod options;
+mod output;
 mod process;
+mod warning;
 mod work;
 
 use std::path::Path;
@@ -20,6 +22,7 @@ use berth_agent::contract::{FAILURE_CODE, FAILURE_PREFIX};
 use clap::Parser;
 
 use crate::options::{Agent, Role, StandIn};
+
 use crate::process::Supervisor;
 
 fn main() -> ExitCode {
@@ -33,10 +36,11 @@ fn main() -> ExitCode {
 
 fn agent(options: Agent) -> u8 {
     let outcome = block_on(async {
+        tokio::spawn(warning::give(options.warning, options.deadline.deadline_file.clone()));
         tokio::spawn(deadline::enforce(options.deadline));
         match options.role {
             Role::Install { to } => install::copy_self(&to).map(|()| 0),
-            Role::Run(command) => Ok(Supervisor::new()?.run(command.into()).await),
+            Role::Run(command) => Ok(output::run(Supervisor::new()?, command, []).await),
             Role::Lead(options) => lead::lead(options).await,
             Role::Work(options) => work::work(options).await,
         }

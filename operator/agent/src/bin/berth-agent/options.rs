@@ -7,6 +7,7 @@ use std::process::Command;
 
 use berth_agent::contract;
 use clap::{Args, Parser, Subcommand};
+use rustix::process::Signal;
 
 use crate::launch::STAND_IN;
 
@@ -28,6 +29,20 @@ pub struct Agent {
 
     #[command(flatten)]
     pub deadline: Deadline,
+
+    #[command(flatten)]
+    pub warning: Warning,
+}
+
+#[derive(Args)]
+pub struct Warning {
+    /// A signal to send ahead of the deadline, such as USR1
+    #[arg(long, global = true, value_name = "NAME", value_parser = crate::warning::signal_named)]
+    pub signal: Option<Signal>,
+
+    /// How long ahead
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 60)]
+    pub before: u64,
 }
 
 #[derive(Args)]
@@ -110,13 +125,17 @@ impl Access {
 
 #[derive(Args)]
 pub struct UserCommand {
+    /// Also add what it prints to this file
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     words: Vec<OsString>,
 }
 
 impl From<UserCommand> for Command {
-    fn from(UserCommand { words }: UserCommand) -> Self {
+    fn from(UserCommand { words, .. }: UserCommand) -> Self {
         let (program, arguments) = words.split_first().expect("clap requires a first word");
         let mut command = Command::new(program);
         command.args(arguments);

@@ -16,6 +16,7 @@ use rustix::process::Signal;
 pub use self::children::{Child, Children};
 pub use self::family::Family;
 pub use self::signals::Signals;
+pub use self::termination::listeners;
 
 // Exit codes, as a shell would give them.
 const NOT_EXECUTABLE: u8 = 126;

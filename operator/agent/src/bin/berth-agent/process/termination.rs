@@ -1,4 +1,4 @@
-//! Who is told when the pod is to end.
+//! Who is told when the pod is to end, and who is warned before that.
 //!
 //! A shell passes no signal on, so the agent signals every descendant itself. The exceptions are
 //! those whose death would cut a checkpoint short. Each of them ends when the ranks do.
@@ -45,12 +45,23 @@ fn recipients<'a>(tree: &'a Tree, remote_commands: &[Pid]) -> impl Iterator<Item
         // To a launcher, a dead wrapper script is a crashed rank, and a reason to kill the rest.
         let wraps_a_rank = launched.contains_key(&it.pid)
             && SHELLS.contains(&it.executable.as_str())
-            && !it.catches_sigterm
+            && !it.catches(Signal::TERM)
             && tree.has_children(it);
         // In `solver | tee log`, the solver would die of SIGPIPE with its next line of output.
         let carries_output = it.name == "tee";
         !(is_launcher(it) || wraps_a_rank || carries_output)
     })
+}
+
+/// The user's processes that have a handler for a signal. A launcher would pass it on, and each
+/// agent tells its own ranks.
+pub fn listeners(signal: Signal) -> Vec<Process> {
+    let tree = Tree::read();
+    let catching = tree.iter().filter(|it| it.catches(signal) && !is_launcher(it)).cloned();
+    // With a trap on EXIT, a shell catches every deadly signal only to die of it afterwards.
+    let (doubtful, sure): (Vec<_>, Vec<_>) = catching
+        .partition(|it| SHELLS.contains(&it.executable.as_str()) && it.catches(Signal::VTALARM));
+    if sure.is_empty() { doubtful } else { sure }
 }
 
 /// Also knows `mpirun.openmpi`, `mpiexec.hydra` and the like.
@@ -74,7 +85,7 @@ mod tests {
             parent,
             name: name.to_owned(),
             executable: if name.ends_with(".sh") { "dash" } else { name }.to_owned(),
-            catches_sigterm: name == "trap.sh",
+            caught: u64::from(name == "trap.sh") << (Signal::TERM.as_raw() - 1),
             ..Process::default()
         });
         let tree = Tree::below(AGENT, processes);

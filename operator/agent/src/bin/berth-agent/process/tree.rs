@@ -16,10 +16,15 @@ pub struct Process {
     pub name: String,
     /// The file name of its executable. For a script, that is the interpreter.
     pub executable: String,
-    pub catches_sigterm: bool,
+    /// A bit for each signal that it has a handler for, from signal 1.
+    pub caught: u64,
 }
 
 impl Process {
+    pub fn catches(&self, signal: Signal) -> bool {
+        self.caught >> (signal.as_raw() - 1) & 1 == 1
+    }
+
     pub fn signal(&self, signal: Signal) {
         if let Some(pid) = Pid::from_raw(self.pid) {
             // It may have ended since the snapshot.
@@ -38,7 +43,7 @@ impl Process {
             start_time: stat.starttime,
             name: stat.comm,
             executable: executable.to_string_lossy().into_owned(),
-            catches_sigterm: stat.sigcatch & (1 << (Signal::TERM.as_raw() - 1)) != 0,
+            caught: stat.sigcatch,
         })
     }
 }

@@ -1,0 +1,87 @@
+//! HpcJobs and, beside them, the indices of arrays that are under way.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_crds::HpcJobStatus;
+
+use super::{Change, Delta, Store};
+use crate::model::{Key, array, job::Job};
+
+#[derive(Default)]
+pub struct Jobs {
+    objects: Store<Job>,
+    indices: BTreeMap<Key, Arc<Job>>,
+}
+
+impl Jobs {
+    pub fn is_synced(&self) -> bool {
+        self.objects.is_synced()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Arc<Job>> {
+        self.objects.get(key).or_else(|| self.indices.get(key))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.objects().chain(self.indices.values())
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.objects.values()
+    }
+
+    /// In order, with the drafts.
+    pub fn indices_of(&self, array: &Key) -> impl Iterator<Item = &Arc<Job>> {
+        self.indices.range(array.indices()).map(|(_, index)| index)
+    }
+
+    pub fn add_draft(&mut self, array: &Job, index: u32, status: HpcJobStatus) {
+        let draft = array.at_index(index, status);
+        self.indices.insert(draft.key.clone(), Arc::new(draft));
+    }
+
+    pub fn apply(&mut self, change: Change<Job>) -> Vec<Delta<Job>> {
+        let mut deltas = Vec::new();
+        for delta in self.objects.apply(change) {
+            let is_array = |job: &Arc<Job>| job.spec.as_ref().is_ok_and(|it| it.array.is_some());
+            if delta.old.iter().chain(&delta.new).any(is_array) {
+                self.expand(&delta.key, delta.new.as_deref(), &mut deltas);
+            }
+            deltas.push(delta);
+        }
+        deltas
+    }
+
+    /// Makes an array's indices match its status. Drafts last until it is edited or ends.
+    fn expand(&mut self, key: &Key, array: Option<&Job>, deltas: &mut Vec<Delta<Job>>) {
+        let status = array.and_then(|array| array.status.as_ref());
+        let progress = status.and_then(|status| status.array.as_deref());
+        let mut active: BTreeMap<_, _> =
+            array::load(progress.map_or(&[], |progress| &progress.active)).collect();
+        let mut changes = Vec::new();
+        for old in self.indices_of(key) {
+            let Some(index) = old.index else { continue };
+            let is_current = array
+                .is_some_and(|it| (it.generation, it.deletion) == (old.generation, old.deletion));
+            let has_ended = status.is_none_or(|it| it.phase.is_final())
+                || progress.is_some_and(|it| {
+                    it.succeeded_set.contains(index) || it.failed_set.contains(index)
+                });
+            match active.remove(&index) {
+                None if old.is_draft() && is_current && !has_ended => {}
+                new if is_current && new == old.status => {}
+                new => changes.push((index, new)),
+            }
+        }
+        changes.extend(active.into_iter().map(|(index, status)| (index, Some(status))));
+        for (index, status) in changes {
+            let key = key.of_index(index);
+            let new = array.zip(status).map(|(array, it)| Arc::new(array.at_index(index, it)));
+            let old = match &new {
+                Some(new) => self.indices.insert(key.clone(), new.clone()),
+                None => self.indices.remove(&key),
+            };
+            deltas.push(Delta { key, old, new });
+        }
+    }
+}

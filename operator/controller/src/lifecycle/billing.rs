@@ -1,0 +1,69 @@
+//! When an attempt is ready to be charged.
+
+use berth_crds::Reason;
+use itertools::Itertools;
+use k8s_openapi::jiff::Timestamp;
+
+use super::{STOP_MARGIN, Situation, tidy::Owner};
+use crate::{
+    books::{AttemptKey, Bill},
+    model::{Key, member::Membership, pod::Pod},
+};
+
+impl Situation<'_> {
+    /// The attempts of a job that are over, and that the books have yet to hear of.
+    pub fn bills(self, key: &Key) -> Vec<(AttemptKey, Bill)> {
+        let owner = self.owner(key);
+        let may_be_over = |it: &Membership| match owner {
+            Owner::Live(job) => it.attempt != job.status.attempts || !job.status.phase.is_active(),
+            Owner::Unreadable => false,
+            Owner::Ended { .. } | Owner::Gone { .. } => true,
+        };
+        let held = self.index.pods_of(key).filter(|(_, it)| it.has_finalizer && may_be_over(it));
+        let numbers = held.map(|(_, it)| it.attempt).unique();
+        let attempts =
+            numbers.map(|number| (key.clone(), number)).filter(|it| !self.books.knows(it));
+        attempts
+            .filter_map(|attempt| Some((attempt.clone(), self.bill(&attempt, owner)?)))
+            .collect()
+    }
+
+    fn bill(self, (key, number): &AttemptKey, owner: Owner) -> Option<Bill> {
+        let pods = || self.index.pods_of(key).filter(|(_, it)| it.attempt == *number);
+        let ticket = pods().find_map(|(_, it)| it.ticket.as_ref())?;
+        let is_awaited = |(pod, it): (&Pod, &Membership)| {
+            it.owned && !pod.finished && gone_by(pod).is_none_or(|at| self.now < at)
+        };
+        let outcome = match owner {
+            Owner::Live(job) => {
+                let reason = job.status.reason.filter(|_| job.status.attempts == *number);
+                reason.map_or("Requeued".into(), |reason| reason.to_string())
+            }
+            Owner::Ended { reason } => Reason::to_string(&reason),
+            Owner::Gone { keeps_pods: false } if pods().any(is_awaited) => return None,
+            Owner::Gone { .. } | Owner::Unreadable => "Deleted".into(),
+        };
+        Some(Bill {
+            ticket: ticket.clone(),
+            end: ticket.end(pods().map(|(pod, _)| pod), self.now),
+            outcome,
+            exit_code: pods().filter_map(|(_, it)| it.exit_code).min_by_key(|&code| code == 0),
+            nodes: pods().filter_map(|(pod, _)| pod.node.clone()).unique().collect(),
+        })
+    }
+
+    /// When Berth next stops waiting for a pod of a job that is gone.
+    pub(super) fn last_call(self, key: &Key) -> Option<Timestamp> {
+        let stopping =
+            self.index.pods_of(key).filter(|(pod, it)| it.has_finalizer && !pod.finished);
+        stopping.filter_map(|(pod, _)| gone_by(pod)).filter(|&at| self.now < at).min()
+    }
+
+    pub(super) fn is_paid(self, member: &Membership) -> bool {
+        member.ticket.is_none() || self.books.is_settled(&(member.job.clone(), member.attempt))
+    }
+}
+
+fn gone_by(pod: &Pod) -> Option<Timestamp> {
+    pod.deleted_by.map(|at| at.checked_add(STOP_MARGIN).unwrap_or(at))
+}
