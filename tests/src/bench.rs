@@ -1,11 +1,13 @@
 //! Benchmarks. Each prints a Markdown table.
 
 mod burst;
+mod floods;
 mod latency;
 mod memory;
 mod promises;
 mod queue;
 mod replays;
+mod sharing;
 mod slow_nodes;
 mod topology;
 
@@ -40,12 +42,20 @@ pub enum Benchmark {
     Queue,
     /// Pods placed per second on 1,000 nodes, beside kube-scheduler and the API server's limit.
     Burst,
+    /// The memory that an array of a million indices adds to the operator.
+    Array,
+    /// How soon a user's first job starts behind 50,000 of another's.
+    Newcomer,
     /// Waits on mixed memory, beside other ways to choose nodes. Needs --logs.
     Memory,
     /// The racks that jobs span, beside first-fit. Needs --logs.
     Topology,
     /// How soon slow nodes are avoided, and how many sound ones are. Needs --logs.
     SlowNodes,
+    /// Waits behind a routing queue, beside routing to the first match. Needs --logs.
+    Routing,
+    /// The usage of accounts with shares of 1, 2 and 3. Needs --logs.
+    FairShare,
 }
 
 pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
@@ -55,10 +65,12 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
         promises::time()?;
     }
     type Replay = fn(&Path) -> Result<()>;
-    let replays: [(_, Replay); 3] = [
+    let replays: [(_, Replay); 5] = [
         (Benchmark::Memory, memory::compare),
         (Benchmark::Topology, topology::compare),
         (Benchmark::SlowNodes, slow_nodes::measure),
+        (Benchmark::Routing, sharing::routing),
+        (Benchmark::FairShare, sharing::fair_share),
     ];
     for (benchmark, replay) in replays {
         if only == Some(benchmark) || (only.is_none() && logs.is_some()) {
@@ -69,8 +81,14 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
             done.await??;
         }
     }
-    let on_clusters =
-        [Benchmark::Placement, Benchmark::FirstOutput, Benchmark::Queue, Benchmark::Burst];
+    let on_clusters = [
+        Benchmark::Placement,
+        Benchmark::FirstOutput,
+        Benchmark::Queue,
+        Benchmark::Burst,
+        Benchmark::Array,
+        Benchmark::Newcomer,
+    ];
     if on_clusters.into_iter().any(wanted) {
         progress("Building Berth");
         Program::Berth.build().await?;
@@ -87,6 +105,12 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
     }
     if wanted(Benchmark::Burst) {
         burst::race().await?;
+    }
+    if wanted(Benchmark::Array) {
+        floods::array_memory().await?;
+    }
+    if wanted(Benchmark::Newcomer) {
+        floods::newcomer().await?;
     }
     Ok(())
 }

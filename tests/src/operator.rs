@@ -62,6 +62,14 @@ impl Operator {
         self.daemon.log()
     }
 
+    /// Its resident memory.
+    pub fn mebibytes(&self) -> Result<f64> {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.daemon.pid()?.as_raw_pid()))?;
+        let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmRSS:").nth(1);
+        Ok(kibibytes.context("it has exited")?.parse::<f64>()? / 1024.0)
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         self.daemon.signal(signal)
     }

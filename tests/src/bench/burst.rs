@@ -17,9 +17,23 @@ const NODES: u32 = 1000;
 const RUNS: usize = 3;
 const IN_FLIGHT: usize = 32;
 
-/// Jobs, the tasks in each, and Berth's walltime, with which its pods carry the agent.
-const WORKLOADS: [(u32, u32, Option<&str>); 4] =
-    [(500, 10, None), (500, 10, Some("1h")), (10, 500, None), (3000, 1, None)];
+/// Jobs, and the pods of each.
+const WORKLOADS: [(u32, u32, Kind); 5] = [
+    (500, 10, Kind::Gang),
+    (500, 10, Kind::TimedGang),
+    (10, 500, Kind::Gang),
+    (1, 5000, Kind::Array),
+    (3000, 1, Kind::Gang),
+];
+
+/// What Berth gets. To the Job controller they are all the same.
+#[derive(Clone, Copy)]
+enum Kind {
+    Gang,
+    /// With a walltime, its pods carry the agent.
+    TimedGang,
+    Array,
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Contestant {
@@ -33,13 +47,16 @@ pub async fn race() -> Result<()> {
     let mut table = String::from(
         "| Pods placed per second | Berth | Job + kube-scheduler | API server's limit |\n|---|---|---|---|",
     );
-    for (jobs, tasks, walltime) in WORKLOADS {
-        let name =
-            format!("{jobs} jobs of {tasks}{}", walltime.map_or("", |_| ", with a walltime"));
+    for (jobs, tasks, kind) in WORKLOADS {
+        let name = match kind {
+            Kind::Gang => format!("{jobs} jobs of {tasks}"),
+            Kind::TimedGang => format!("{jobs} jobs of {tasks}, with a walltime"),
+            Kind::Array => format!("An array of {tasks}"),
+        };
         let mut rates = contestants.map(|_| Vec::new());
         for _ in 0..RUNS {
             for (&contestant, rates) in contestants.iter().zip(&mut rates) {
-                let rate = pods_per_second(contestant, jobs, tasks, walltime).await?;
+                let rate = pods_per_second(contestant, jobs, tasks, kind).await?;
                 progress(format_args!("{name}, {contestant:?}: {rate:.0} pods a second"));
                 rates.push(rate);
             }
@@ -52,12 +69,7 @@ pub async fn race() -> Result<()> {
 }
 
 /// On a fresh cluster, from the first submission until every pod has a node.
-async fn pods_per_second(
-    contestant: Contestant,
-    jobs: u32,
-    tasks: u32,
-    walltime: Option<&str>,
-) -> Result<f64> {
+async fn pods_per_second(contestant: Contestant, jobs: u32, tasks: u32, kind: Kind) -> Result<f64> {
     let plane = idle_cluster(NODES).await?;
     let (_operator, _controllers);
     let (api, manifest, objects): (_, fn(u32, u32) -> Value, _) = match contestant {
@@ -79,8 +91,13 @@ async fn pods_per_second(
     };
     let submit = async |number, tasks| {
         let mut object: DynamicObject = serde_json::from_value(manifest(number, tasks))?;
-        if let (Contestant::Berth, Some(walltime)) = (contestant, walltime) {
-            object.data["spec"]["walltime"] = walltime.into();
+        match (contestant, kind) {
+            (Contestant::Berth, Kind::TimedGang) => object.data["spec"]["walltime"] = "1h".into(),
+            (Contestant::Berth, Kind::Array) => {
+                object.data["spec"]["tasks"] = 1.into();
+                object.data["spec"]["array"] = json!({"indices": format!("1-{tasks}")});
+            }
+            _ => {}
         }
         anyhow::Ok(api.create(&PostParams::default(), &object).await.map(drop)?)
     };

@@ -44,7 +44,11 @@ pub fn node(name: &str, cores: u32, gibibytes: u32, labels: Value) -> Value {
 }
 
 pub fn class(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "berth.dev/v1alpha1", "kind": "NodeClass", "metadata": {"name": name}, "spec": spec})
+    object("NodeClass", name, spec)
+}
+
+pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "berth.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
 pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {

@@ -1,13 +1,11 @@
-//! `berth simulate`, as users call it.
+//! Logs, manifests and reports.
 
-use std::{fs, io::Write, process::Command};
+use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 
-/// Submit time, run time, cores, walltime and KB a core.
-type Job = [i64; 5];
+use crate::{Folder, Job, assert_mentions, swf};
 
 /// On 4 cores the second must wait. The third can backfill, and the fourth would delay the second.
 const JOBS: [Job; 4] =
@@ -26,55 +24,6 @@ items:
 ---
 {apiVersion: berth.dev/v1alpha1, kind: Queue, metadata: {name: batch}, spec: {nodeClasses: [hpc], reserveAfter: 0s, perJob: {maxWalltime: 1h}}}
 ";
-
-fn swf(jobs: &[Job]) -> String {
-    let line = |(id, [submit, run, cores, walltime, memory]): (u32, &Job)| {
-        format!("{id} {submit} 7 {run} {cores} -1 -1 -1 {walltime} {memory} 1 1 1 -1 -1 -1 -1 -1\n")
-    };
-    "; MaxProcs: 4\n".to_owned() + &(1..).zip(jobs).map(line).collect::<String>()
-}
-
-struct Folder(TempDir);
-
-impl Folder {
-    fn with(log: impl AsRef<[u8]>) -> Self {
-        Self(TempDir::new().unwrap()).and("log", log)
-    }
-
-    fn and(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        fs::write(self.0.path().join(name), content).unwrap();
-        self
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    /// The output, or else the error.
-    fn simulate(&self, words: &str) -> Result<String, String> {
-        let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
-        let output =
-            berth.current_dir(&self.0).arg("simulate").args(words.split(' ')).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
-    }
-
-    fn json(&self, words: &str) -> Value {
-        serde_json::from_str(&self.simulate(&format!("{words} -o json")).unwrap()).unwrap()
-    }
-
-    /// Fields 3 to 5 of each job as simulated.
-    fn schedule(&self, words: &str) -> Vec<String> {
-        self.simulate(&format!("{words} --schedule out")).unwrap();
-        let fields = |line: &str| line.split(' ').collect::<Vec<_>>()[2..5].join(" ");
-        self.read("out").lines().filter(|line| !line.starts_with(';')).map(fields).collect()
-    }
-}
-
-#[track_caller]
-fn assert_mentions(text: &str, expected: &str) {
-    assert!(text.contains(expected), "expected {expected:?} in:\n{text}");
-}
 
 #[test]
 fn easy_backfills_only_what_delays_nobody_and_the_figures_follow() {
@@ -140,7 +89,7 @@ fn manifests_give_nodes_memory_limits_and_promises() {
     assert_eq!(folder.schedule("log --cluster cluster"), ["0 60 4", "60 60 4"]);
     let figures = folder.json("log --cluster cluster");
     assert_eq!([&figures["cores"], &figures["promisesMade"]], [8, 1]);
-    assert_eq!(figures["skipped"], json!({"tooLarge": 1, "overMaxWalltime": 1}));
+    assert_eq!(figures["skipped"], json!({"tooLarge": 1, "refused": 1}));
 
     for (from, to, complaint) in [
         ("reserveAfter", "reserveAftr", "Queue batch: spec.reserveAftr"),
@@ -167,55 +116,4 @@ fn the_table_and_the_page_compare_policies_and_no_input_is_overwritten() {
 
     assert_mentions(&folder.simulate("<b> --schedule ./<b>").unwrap_err(), "cannot write");
     assert_eq!(folder.read("<b>"), swf(&JOBS));
-}
-
-/// Six nodes of one core in three racks. `n1` has the most memory.
-fn racks() -> String {
-    let node = |number: u32| {
-        let (rack, memory) = (number % 3, if number == 1 { 64 } else { 4 });
-        format!(
-            "{{kind: Node, metadata: {{name: n{number}, labels: {{rack: r{rack}, memory: m{memory}}}}}, status: {{allocatable: {{cpu: 1, memory: {memory}Gi}}}}}}\n---\n"
-        )
-    };
-    (1..=6).map(node).collect::<String>()
-        + "{apiVersion: berth.dev/v1alpha1, kind: NodeClass, metadata: {name: all}, spec: {topology: [{name: rack, label: rack}]}}\n"
-}
-
-#[test]
-fn nodes_are_chosen_by_memory_and_spills_are_limited() {
-    let jobs = [[0, 100, 5, 100, 1 << 20], [1, 100, 1, 100, 1 << 20], [2, 10, 1, 10, 32 << 20]];
-    let limit = "---\n{apiVersion: berth.dev/v1alpha1, kind: NodeClass, metadata: {name: big}, spec: {nodeSelector: {matchLabels: {memory: m64}}, spill: {maxShare: 0%}}}";
-    let folder = Folder::with(swf(&jobs)).and("free", racks()).and("limited", racks() + limit);
-    assert_eq!(folder.schedule("log --cluster free"), ["0 100 5", "0 100 1", "99 10 1"]);
-    assert_eq!(folder.schedule("log --cluster limited"), ["0 100 5", "99 100 1", "0 10 1"]);
-}
-
-#[test]
-fn a_placement_applies_to_every_job_and_extra_domains_are_counted() {
-    let jobs = [[0, 100, 1, 100, -1], [1, 100, 2, 100, -1], [2, 100, 3, 100, -1]];
-    let folder = Folder::with(swf(&jobs)).and("racks", racks().replace("64Gi", "4Gi"));
-    let figures = folder.json("log --cluster racks --policy default,first-fit");
-    assert_eq!(figures["topology"], json!([{"level": "rack", "meanExtraDomains": 0.0}]));
-    assert!(figures["baselines"][0]["topology"][0]["meanExtraDomains"].as_f64() > Some(0.0));
-
-    let placed = |yaml| folder.simulate(&format!("log --cluster racks --placement {yaml}"));
-    assert_mentions(&placed(r#"{"topology":{"within":"rack"}}"#).unwrap(), "1 too large");
-    assert_mentions(&placed(r#"{"topology":{"within":"row"}}"#).unwrap_err(), "level named row");
-    assert_mentions(&placed(r#"{"maxNode":2}"#).unwrap_err(), "maxNode is not a field");
-}
-
-#[test]
-fn a_slow_node_is_avoided_after_three_of_its_jobs() {
-    let folder = Folder::with(swf(&[[0, 60, 1, 3600, -1]; 300])).and("racks", racks());
-    let figures = folder.json("log --cluster racks --slow n3=10");
-    assert_eq!(
-        (&figures["suspectedNodes"], &figures["jobsOnSlowNodes"]),
-        (&json!("n3"), &json!(3))
-    );
-    assert_eq!(figures["baselines"][0]["jobsOnSlowNodes"], 6);
-    assert_mentions(
-        &folder.simulate("log --cluster racks --slow n7=2").unwrap_err(),
-        "no Node named n7",
-    );
-    assert_mentions(&folder.simulate("log --cluster racks --slow n3").unwrap_err(), "as in n3=10");
 }
