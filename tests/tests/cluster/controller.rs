@@ -27,9 +27,10 @@ mod walltime;
 use std::ops::Deref;
 
 use anyhow::Result;
-use berth_crds::NodeClassStatus;
+use berth_crds::{NodeClassStatus, Queue};
 use berth_lab::{ControlPlane, Operator, Run, Signal, SimulatedNode, SimulatedNodes};
 use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -61,6 +62,14 @@ impl Site {
         plane.install_chart(&[]).await?;
         let nodes = SimulatedNodes::start(&plane, nodes).await?;
         let operator = plane.start_operator(flags).await?;
+        // A test that redefines the default queue must not race with its creation.
+        if !flags.contains(&"--create-default-queue=false") {
+            let queues = Api::<Queue>::all(plane.client());
+            berth_lab::wait_for("the default queue", || async {
+                Ok(queues.get_opt("default").await?)
+            })
+            .await?;
+        }
         Ok(Self { operator, nodes, jobs: Jobs::new(&plane, "default"), plane })
     }
 

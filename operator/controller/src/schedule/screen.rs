@@ -109,7 +109,8 @@ fn by_destination(mut waiting: Vec<(&Route, Waiting)>, vetted: &Vetted) -> Waiti
     let of_refusal = refusals
         .clone()
         .min_by_key(|it| !matches!(it.reason, Reason::QueueStopped | Reason::QueueClosed));
-    let reason = waiting.first().map(|(_, it)| it.reason).or(of_refusal.map(|it| it.reason));
+    let reason = waiting.iter().map(|(_, it)| it.reason).min_by_key(|it| !it.is_queueing());
+    let reason = reason.or(of_refusal.map(|it| it.reason));
 
     let messages = waiting.iter().map(|(_, it)| &it.message).unique();
     let of_routes = messages.map(|message| {

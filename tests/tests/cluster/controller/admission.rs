@@ -95,7 +95,10 @@ async fn a_gang_waits_for_all_of_its_quota_and_blocks_nobody() -> Result<()> {
     site.set_quota("requests.cpu: 4, limits.cpu: 4", "requests.cpu: 0, limits.cpu: 0").await?;
     assert_mentions(&site.held("never", "tasks: 5", Reason::Quota).await?, "team allows 4");
     site.run("first", "tasks: 2").await?;
-    assert_mentions(&site.held("partial", "tasks: 3", Reason::Quota).await?, "team to have 3");
+    assert_mentions(
+        &site.held("partial", "tasks: 3", Reason::Quota).await?,
+        "team, of 4 limits.cpu in all, to have 3",
+    );
     site.run("small", "tasks: 2").await?;
     // The quota is now so full that even its dry run is refused.
     site.held("late", "", Reason::Quota).await?;

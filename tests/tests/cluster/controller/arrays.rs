@@ -149,10 +149,9 @@ async fn an_array_waits_is_promised_and_fails_as_one_job() -> Result<()> {
         (promise.kept_until.clone(), Some(promise))
     );
 
-    assert_mentions(
-        &site.held("backwards", "array: {indices: 9-1}", Reason::Invalid).await?,
-        "9-1 runs backwards",
-    );
+    site.define("HpcJob", "backwards", "image: a, array: {indices: 9-1}").await?;
+    let wait = "wait hpcjob/backwards --for=jsonpath={.status.reason}=Invalid -o jsonpath={.status.message}";
+    assert_mentions(&site.kubectl(wait).await?, "9-1 runs backwards");
     site.submit("invalid", "array: {indices: 1-99999}, env: [{name: '='}]").await?;
     assert_eq!(site.reaches("invalid", Phase::Failed).await?.reason, Some(Reason::Invalid));
     Ok(())

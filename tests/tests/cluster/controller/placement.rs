@@ -19,7 +19,7 @@ async fn of_two_whole_cluster_jobs_one_has_every_pod_and_the_other_none() -> Res
     let words: Vec<_> = table.split_whitespace().collect();
     assert_mentions(
         &words.join(" "),
-        "NAME PHASE QUEUE TASKS NODES REASON AGE first Running default 12 n[1-3]",
+        "NAME PHASE QUEUE TASKS NODES ARRAY REASON AGE first Running default 12 n[1-3]",
     );
     assert_mentions(&words.join(" "), "second Pending default 12 Resources");
 

@@ -109,7 +109,7 @@ async fn estimates_learn_from_finished_jobs_and_outlast_a_restart() -> Result<()
     // The successor finds that such a job has run for two hours.
     site.kill_operator().await?;
     site.submit("old", spec).await?;
-    let past = "phase: Succeeded, reason: Completed, walltime: 10h, allocation: [{node: n1, tasks: 4}], \
+    let past = "phase: Succeeded, reason: Completed, user: namespace/default, walltime: 10h, allocation: [{node: n1, tasks: 4}], \
                 startedAt: '2020-01-01T00:00:00Z', finishedAt: '2020-01-01T02:00:00Z'";
     site.set_status("hpcjob/old", past).await?;
     site.start_operator().await?;
