@@ -2655,7 +2655,7 @@ spec:
                 description: Admits only jobs with a `user` that the chart's admission policy has checked.
                 type: boolean
               reserveAfter:
-                description: "A job that has waited this long is promised a start. With 0s, every waiting job is. Left out: 72h, unless fair share has others go first."
+                description: "A job that has waited this long is promised a start. With 0s, every waiting job is. Left out: 72h, unless the queue is preemptible or fair share has others go first."
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: >-

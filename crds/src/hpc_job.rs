@@ -219,6 +219,10 @@ impl HpcJobSpec {
         self.launch == Some(Launch::Mpi)
     }
 
+    pub fn fewest_nodes(&self) -> u32 {
+        self.tasks_per_node.map_or(1, |each| self.tasks.div_ceil(each))
+    }
+
     pub fn flees_slow_nodes(&self) -> bool {
         self.requeue_on.as_ref().is_some_and(|it| it.slow_node)
     }

@@ -96,7 +96,7 @@ pub struct QueueSpec {
     pub max_priority: u32,
 
     /// A job that has waited this long is promised a start. With 0s, every waiting job is.
-    /// Left out: 72h, unless fair share has others go first.
+    /// Left out: 72h, unless the queue is preemptible or fair share has others go first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reserve_after: Option<Delay>,
 

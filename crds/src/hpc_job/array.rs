@@ -61,6 +61,8 @@ pub struct Cohort {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_walltime: Option<u32>,
 
-    /// For each: INDEX@START=NODE*TASKS,NODE*TASKS, with the start in seconds since 1970.
+    /// For each: INDEX@TIMES=NODE*TASKS,NODE*TASKS. The times are startedAt, resumedAt, notBefore,
+    /// stoppingSince, preemptedAt and the end of that notice, in seconds since 1970 and between
+    /// commas. A node with 0 tasks is avoided.
     pub members: String,
 }

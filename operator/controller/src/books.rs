@@ -76,14 +76,30 @@ impl Books {
         jobs
     }
 
-    /// The names of the Accounts that have something due.
-    pub fn debtors<'a>(&'a self, index: &'a Index) -> impl Iterator<Item = &'a str> {
-        let named = self.due.values().map(|bill| &*bill.ticket.account).unique();
-        named.map(|name| payer(name, index)).unique()
+    pub fn has_debts(&self) -> bool {
+        !self.due.is_empty()
     }
 
-    /// An Account's ledger with what is due added, and without what has settled.
-    pub fn ledger(&self, account: &Account, index: &Index, half_life: u32) -> Option<Ledger> {
+    /// By the name of each Account that has something due, the attempts that its next write charges.
+    pub fn debts(&self, index: &Index) -> HashMap<String, Vec<AttemptKey>> {
+        let by_name =
+            self.due.iter().map(|(attempt, it)| (&it.ticket.account, attempt)).into_group_map();
+        let mut debts = HashMap::<_, Vec<_>>::new();
+        for (name, attempts) in by_name {
+            let batch = debts.entry(payer(name, index).into()).or_default();
+            batch.extend(attempts.into_iter().take(BATCH - batch.len()).cloned());
+        }
+        debts
+    }
+
+    /// An Account's ledger with its debts added, and without what has settled.
+    pub fn ledger(
+        &self,
+        account: &Account,
+        debts: &[AttemptKey],
+        index: &Index,
+        half_life: u32,
+    ) -> Option<Ledger> {
         let mut ledger = account.ledger().cloned();
         let has_finalizer = |(job, attempt): AttemptKey| {
             index.pods_of(&job).any(|(_, it)| it.attempt == attempt && it.has_finalizer)
@@ -92,14 +108,11 @@ impl Books {
             .iter_mut()
             .for_each(|it| it.settling.retain(|id| parse(id).is_some_and(has_finalizer)));
 
-        let due =
-            self.due.iter().filter(|(_, it)| payer(&it.ticket.account, index) == account.name());
-        let due = due.take(BATCH).collect_vec();
-        if !due.is_empty() {
-            let charges =
-                due.iter().map(|(_, it)| (&*it.ticket.user, it.ticket.core_seconds(it.end)));
+        if !debts.is_empty() {
+            let bills = debts.iter().map(|attempt| &self.due[attempt]);
+            let charges = bills.map(|it| (&*it.ticket.user, it.ticket.core_seconds(it.end)));
             policy::charge(&mut ledger, charges, Timestamp::now(), half_life);
-            ledger.as_mut()?.settling.extend(due.iter().map(|(attempt, _)| id(attempt)));
+            ledger.as_mut()?.settling.extend(debts.iter().map(id));
         }
         ledger
     }

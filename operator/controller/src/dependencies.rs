@@ -2,7 +2,10 @@
 
 mod verdict;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use berth_crds::{Reason, hpc_job::Met};
 use itertools::Itertools;
@@ -20,12 +23,14 @@ use crate::{
 
 #[derive(Default)]
 pub struct Dependencies {
-    /// For the jobs that have any and have not ended.
+    /// For the jobs that have any.
     known: HashMap<Key, Readiness>,
     /// The jobs deleted since the last review, each with `newest` as it was then.
     departed: Vec<(Arc<Job>, u64)>,
     /// The latest arrival of a job. One that comes after a deletion must not count on that job.
     newest: u64,
+    /// The namespaces in which a job has changed since.
+    stale: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -36,6 +41,7 @@ pub struct Readiness {
     pub ready: Option<RoaringBitmap>,
     /// Why it waits, unless all are met.
     pub waiting: Option<Waiting>,
+    generation: Option<i64>,
 }
 
 impl Dependencies {
@@ -44,6 +50,7 @@ impl Dependencies {
     }
 
     pub fn observe(&mut self, old: Option<&Arc<Job>>, new: Option<&Arc<Job>>) {
+        self.stale.extend(old.or(new).map(|job| job.key.namespace.clone()));
         match (old, new) {
             (_, Some(job)) => self.newest = self.newest.max(job.arrival.1),
             (Some(job), None) if job.index.is_none() => {
@@ -55,11 +62,20 @@ impl Dependencies {
 
     /// Returns the jobs for which anything has changed.
     pub fn review(&mut self, index: &Index) -> Vec<Key> {
-        let (before, departed) =
-            (std::mem::take(&mut self.known), std::mem::take(&mut self.departed));
+        let (stale, departed) =
+            (std::mem::take(&mut self.stale), std::mem::take(&mut self.departed));
+        // What is met stays so, until the spec changes.
+        let is_done = |key: &Key, it: &Readiness| {
+            it.waiting.is_none()
+                && index.jobs.get(key).is_some_and(|job| job.generation == it.generation)
+        };
+        let outdated =
+            self.known.extract_if(|key, it| stale.contains(&key.namespace) && !is_done(key, it));
+        let before: HashMap<_, _> = outdated.collect();
         let live = index.jobs.objects().filter_map(Job::live);
         let dependents = live
             .filter(|it| !it.spec.after.is_empty() && !it.status.phase.is_final())
+            .filter(|it| !self.known.contains_key(&it.job.key))
             .collect_vec();
         if dependents.is_empty() {
             return Vec::new();
@@ -92,7 +108,7 @@ impl Dependencies {
 
         let mut changed = Vec::new();
         for (LiveJob { job, .. }, weighed) in dependents.into_iter().zip(weighed) {
-            let readiness = readiness(weighed);
+            let readiness = readiness(weighed, job.generation);
             let gist = |it: &Readiness| it.waiting.as_ref().map(|it| it.message.clone());
             if before
                 .get(&job.key)
@@ -138,7 +154,7 @@ fn spread_doom(jobs: &[LiveJob], weighed: &mut [Weighed]) {
     }
 }
 
-fn readiness(weighed: Weighed) -> Readiness {
+fn readiness(weighed: Weighed, generation: Option<i64>) -> Readiness {
     let doom = weighed.doom().map(|(dependency, why)| {
         let message = format!(
             "It waits for job {} to have {}, which cannot happen: {why}. Edit spec.after, or delete a job.",
@@ -156,5 +172,5 @@ fn readiness(weighed: Weighed) -> Readiness {
             format!("Waiting for {whose}job {job} to have {outcome}.{note}"),
         )
     });
-    Readiness { waiting: doom.or(next), met: weighed.met, ready: weighed.ready }
+    Readiness { waiting: doom.or(next), met: weighed.met, ready: weighed.ready, generation }
 }

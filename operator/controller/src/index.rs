@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::{Reason, account::Period};
+use berth_crds::Reason;
 use berth_scheduler::{ResourceId, Resources, Time};
 use k8s_openapi::api::core::v1::Toleration;
 use kube::core::SelectorExt;
@@ -132,14 +132,18 @@ impl Index {
         (since <= job.arrival.0).then_some(user)
     }
 
-    /// What an account and those within it have been charged in the present period.
-    pub fn spent(&self, account: &str, period: Period, now: Time) -> u64 {
-        let within = self
-            .accounts
-            .values()
-            .filter(|it| self.family.lineage(it.name()).any(|it| it == account));
-        let ledgers = within.filter_map(|account| account.ledger());
-        ledgers.map(|ledger| policy::spent(ledger, period, now)).fold(0, u64::saturating_add)
+    /// What each account and those within it have been charged, in its budget's period or else ever.
+    pub fn spending(&self, now: Time) -> HashMap<&str, u64> {
+        let mut spending = HashMap::<_, u64>::new();
+        for (account, ledger) in self.accounts.values().filter_map(|it| Some((it, it.ledger()?))) {
+            for above in
+                self.family.lineage(account.name()).filter_map(|it| self.accounts.named(it))
+            {
+                let sum = spending.entry(above.name()).or_default();
+                *sum = sum.saturating_add(policy::spent(ledger, above.period(), now));
+            }
+        }
+        spending
     }
 
     /// The indices of an array that have pods.

@@ -97,6 +97,8 @@ pub struct Memory {
     pub seen: HashSet<(u32, u32)>,
     /// Why the current attempt's pods cannot be created.
     pub refusal: Option<Ending>,
+    /// For an index, an attempt that is over and how it ended.
+    pub outcome: Option<(u32, Reason)>,
 }
 
 impl Memory {
@@ -257,6 +259,7 @@ impl Situation<'_> {
         if let Some(live) = job.live().filter(|_| status.phase == Phase::Pending) {
             status.queue = self.index.accepts(live).then(|| live.spec.queue.clone());
             status.routed_by.clear();
+            status.array.take_if(|_| !live.is_array());
         }
         if !job.phase().is_some_and(Phase::is_final) {
             let readiness = self.dependencies.of(&job.key);

@@ -303,10 +303,21 @@ impl Scheduler {
 
 /// The jobs that want nodes and have not been given any, oldest first.
 fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
-    let live = inputs.index.jobs.values().filter_map(|job| job.live());
-    live.filter(|job| job.status.phase == Phase::Pending && !job.spec.suspend && !job.spec.cancel)
-        .filter(|job| !job.is_array() && inputs.claim(&job.job.key).is_none())
-        .sorted_by_key(|job| job.job.arrival)
+    let jobs = &inputs.index.jobs;
+    let is_waiting = move |it: &LiveJob| {
+        it.status.phase == Phase::Pending && inputs.claim(&it.job.key).is_none()
+    };
+    let open =
+        jobs.objects().filter_map(Job::live).filter(|it| !it.spec.suspend && !it.spec.cancel);
+    let (arrays, plain): (Vec<_>, Vec<_>) = open.partition(|it| it.is_array());
+    let indices = arrays.into_iter().flat_map(|LiveJob { job, spec, .. }| {
+        let indices = jobs.indices_of(&job.key).filter_map(Job::live).filter(|it| !it.spec.cancel);
+        let (waiting, started): (Vec<_>, Vec<_>) = indices.partition(is_waiting);
+        let most =
+            spec.array.as_ref().and_then(|it| it.parallelism).map_or(usize::MAX, |it| it as usize);
+        waiting.into_iter().take(most.saturating_sub(started.len()))
+    });
+    plain.into_iter().filter(is_waiting).chain(indices).sorted_by_key(|it| it.job.arrival)
 }
 
 impl<'a> Inputs<'a> {

@@ -6,8 +6,8 @@
 
 use crate::{Snapshot, Time};
 
-/// A user with this many waiting jobs takes strict turns.
-pub const LONG_QUEUE: u32 = 200;
+/// A user with this many waiting jobs, or an array as large, takes strict turns.
+pub const LONG_QUEUE: u32 = 1000;
 
 /// A user who has all the usage among those who wait has scores this much lower than one with none.
 const HANDICAP: f64 = 2.0;
@@ -55,6 +55,7 @@ pub struct Contest<'a> {
 #[derive(Clone, Copy, Default)]
 struct Tally {
     waiting: u32,
+    has_long_array: bool,
     /// Of those directly within it that have waiting jobs.
     rivals: u32,
     rival_usage: f64,
@@ -62,7 +63,8 @@ struct Tally {
 }
 
 impl<'a> Contest<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    /// A party takes part only if it has a job that `is_in_line`.
+    pub fn new(snapshot: &'a Snapshot, mut is_in_line: impl FnMut(usize) -> bool) -> Self {
         let Snapshot { parties, jobs, .. } = snapshot;
         let mut contest = Self { snapshot, tallies: Vec::new(), has_turns: false };
         if parties.is_empty() || jobs.is_empty() {
@@ -70,7 +72,11 @@ impl<'a> Contest<'a> {
         }
         contest.tallies = vec![Tally::default(); parties.len() + 1];
         let mut present = Vec::new();
-        for job in jobs.iter().filter(|job| !job.is_alternative) {
+        for (index, job) in jobs.iter().enumerate().filter(|(_, job)| !job.is_alternative) {
+            if contest.tallies[job.party.0].waiting == 0 && !is_in_line(index) {
+                continue;
+            }
+            contest.tallies[job.party.0].has_long_array |= job.indices >= LONG_QUEUE;
             let mut next = Some(job.party);
             // An account counts the parties within it, which spares most jobs the climb.
             while let Some(party) = next.take() {
@@ -97,7 +103,7 @@ impl<'a> Contest<'a> {
         }
         let user = self.snapshot.jobs[job].party;
         let all = self.tallies[self.above(user)].rival_usage.max(f64::MIN_POSITIVE);
-        1.0 + (HANDICAP - 1.0) * self.snapshot.parties[user.0].usage / all
+        1.0 + (HANDICAP - 1.0) * (self.snapshot.parties[user.0].usage / all).min(1.0)
     }
 
     /// Whether a job's age alone may put it before others' jobs.
@@ -110,20 +116,15 @@ impl<'a> Contest<'a> {
         !self.has_turns || !self.lineage(job).any(|it| self.takes_turns(it) && is_ahead(it))
     }
 
-    /// Reorders jobs of one priority so that parties take their turns. `cost` is a job's usage.
-    pub fn take_turns(&self, jobs: &mut [usize], cost: &impl Fn(usize) -> f64) {
+    /// Reorders jobs of one priority so that parties take their turns. `costs` are the jobs' usage.
+    pub fn take_turns(&self, jobs: &mut [usize], costs: &[f64]) {
         let mut ranked: Vec<_> = jobs.iter().copied().enumerate().collect();
-        self.merge(&mut ranked, None, cost);
+        self.merge(&mut ranked, None, costs);
         jobs.iter_mut().zip(ranked).for_each(|(slot, (_, job))| *slot = job);
     }
 
     /// Orders the jobs within a party, each of which comes with its rank before any turns.
-    fn merge(
-        &self,
-        jobs: &mut [(usize, usize)],
-        within: Option<PartyId>,
-        cost: &impl Fn(usize) -> f64,
-    ) {
+    fn merge(&self, jobs: &mut [(usize, usize)], within: Option<PartyId>, costs: &[f64]) {
         let parties = &self.snapshot.parties;
         let owner = |&(_, job): &(usize, usize)| {
             let owner = self.lineage(job).find(|it| parties[it.0].parent == within);
@@ -139,14 +140,14 @@ impl<'a> Contest<'a> {
         for own in jobs.chunk_by_mut(|a, b| owner(a) == owner(b)) {
             let party = owner(&own[0]);
             if parties[party.0].shares.is_some() {
-                self.merge(own, Some(party), cost);
+                self.merge(own, Some(party), costs);
             }
             if self.takes_turns(party) || parties[party.0].shares.is_some() {
                 let (mut spent, mut last_rank) = (0.0, 0);
                 for &(rank, job) in &*own {
                     last_rank = last_rank.max(rank);
                     keyed.push((self.standing(party, spent), last_rank, (rank, job)));
-                    spent += cost(job);
+                    spent += costs[job];
                 }
             } else {
                 // Users between the same two bars go by their scores alone.
@@ -162,7 +163,10 @@ impl<'a> Contest<'a> {
     fn takes_turns(&self, party: PartyId) -> bool {
         match self.snapshot.parties[party.0].shares {
             Some(_) => self.tallies[self.above(party)].rivals > 1,
-            None => self.tallies[party.0].waiting >= LONG_QUEUE,
+            None => {
+                let Tally { waiting, has_long_array, .. } = self.tallies[party.0];
+                has_long_array || waiting >= LONG_QUEUE
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use crate::{
     Booking, Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time,
     board::{Board, Purpose},
     fairness::Contest,
+    order,
 };
 
 /// How many nodes a forecast may search in all. Jobs past that are forecast from pooled totals.
@@ -36,7 +37,13 @@ pub fn forecast<'a>(
         snapshot.routes(job).find_map(of_route).map(|promise| promise.start)
     };
     let starts = |route: usize| matches!(plan.decisions[route], Decision::Start(_));
-    let (mut waiting, contest) = (plan.queue.clone(), Contest::new(snapshot));
+    let contest = Contest::new(snapshot, |_| true);
+    // In time every job has room, and uses up its turn.
+    let mut waiting = if contest.has_turns {
+        order::queue(snapshot, &contest, |_| true)
+    } else {
+        plan.queue.clone()
+    };
     waiting.retain(|&job| !snapshot.jobs[job].is_alternative && !snapshot.routes(job).any(starts));
     waiting.sort_by_cached_key(|&index| {
         let job = &snapshot.jobs[index];

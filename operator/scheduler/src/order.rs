@@ -27,11 +27,11 @@ pub struct Priority {
     pub job: i32,
 }
 
-/// All jobs, first to last. Those that `is_held` use up no turn.
+/// All jobs, first to last. Only those that `has_room` use up a turn.
 pub fn queue(
     snapshot: &Snapshot,
     contest: &Contest,
-    is_held: impl Fn(usize) -> bool,
+    mut has_room: impl FnMut(usize) -> bool,
 ) -> Vec<usize> {
     let Snapshot { now, order, jobs, .. } = snapshot;
     let key = |(index, job): (usize, &Job)| {
@@ -52,13 +52,13 @@ pub fn queue(
     let mut queue: Vec<_> = keys.into_iter().map(|(_, index)| index).collect();
 
     if contest.has_turns {
-        let cost = |index: usize| {
-            let (job, mut routes) = (&jobs[index], snapshot.routes(index));
-            let is_free = job.is_alternative || routes.all(&is_held);
-            if is_free { 0.0 } else { job.rate * f64::from(job.guess.expected) }
+        let cost = |(index, job): (usize, &Job)| {
+            let is_spent = !job.is_alternative && snapshot.routes(index).any(&mut has_room);
+            if is_spent { job.rate * f64::from(job.guess.expected) } else { 0.0 }
         };
+        let costs: Vec<_> = jobs.iter().enumerate().map(cost).collect();
         for peers in queue.chunk_by_mut(|&a, &b| jobs[a].priority == jobs[b].priority) {
-            contest.take_turns(peers, &cost);
+            contest.take_turns(peers, &costs);
         }
     }
     queue

@@ -5,19 +5,25 @@ mod promises;
 mod routes;
 mod shields;
 
-use std::{collections::HashSet, ops::Range};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 pub use self::promises::MAX_PROMISES;
 use self::{preemption::Preemptions, shields::Shields};
 use crate::{
     Booking, Decision, Extension, Firmness, NoPromise, Order, Plan, Refusal, Resources, Share,
-    Snapshot, Span, Time, board::Board, fairness::Contest, order,
+    Snapshot, Span, Time,
+    board::{Board, Purpose},
+    fairness::Contest,
+    order,
 };
 
 /// Decides, for every waiting job, whether it starts now and what it is promised.
 pub fn plan(snapshot: &Snapshot) -> Plan {
     let mut pass = Pass::new(snapshot);
-    let queue = order::queue(snapshot, &pass.contest, |job| pass.is_held_by_quota(job));
+    let queue = pass.line_up();
 
     let promised = pass.keep_promises();
     pass.start_promised(promised);
@@ -43,11 +49,38 @@ impl<'a> Pass<'a> {
         Self {
             snapshot,
             board: Board::new(snapshot, |hold| hold.until),
-            contest: Contest::new(snapshot),
+            contest: Contest::new(snapshot, |_| true),
             shields: Shields::default(),
             preemptions: Preemptions::default(),
             plan: Plan { decisions, ..Plan::default() },
         }
+    }
+
+    /// All jobs in order. One that cannot use its owner's turn must not cost anybody one.
+    fn line_up(&mut self) -> Vec<usize> {
+        let snapshot @ Snapshot { now, jobs, .. } = self.snapshot;
+        // This takes searches, and only decides whose age counts.
+        if self.contest.has_turns && jobs.iter().any(|it| Order::Score.is_senior(it, *now)) {
+            self.contest = Contest::new(snapshot, |job| {
+                snapshot.routes(job).any(|it| {
+                    !self.is_held_by_quota(it)
+                        && self
+                            .board
+                            .earliest(&jobs[it], jobs[it].runtime, *now, Purpose::Room)
+                            .is_some()
+                })
+            });
+        }
+        let (board, mut known) = (&mut self.board, HashMap::new());
+        order::queue(snapshot, &self.contest, |job| {
+            *known.entry(snapshot.shape_at(&jobs[job], *now)).or_insert_with(|| {
+                let (shape, window) = (snapshot.shape_of(job), Span::INSTANT.from(*now));
+                let charge =
+                    board.place_now(&jobs[job], Span::INSTANT).map(|it| shape.charge_for(&it));
+                charge
+                    .is_some_and(|it| board.ledger.shortfall(&shape.quotas, &it, &window).is_none())
+            })
+        })
     }
 
     /// Takes jobs of one priority: the seniors by age until one is blocked, and then all in turn.
@@ -83,7 +116,9 @@ impl<'a> Pass<'a> {
     /// Does what may be done for a job that is blocked.
     fn make_way(&mut self, job: usize, firmness: Firmness) {
         self.preempt(job);
-        self.shield(job, firmness);
+        if !self.has_started(job) {
+            self.shield(job, firmness);
+        }
     }
 
     /// Takes jobs in turn, but returns those that would spill. They go last, as the jobs whose first

@@ -112,6 +112,8 @@ pub struct Job {
     /// It is the job before it, by another route. Only one of them starts, or has a promise.
     pub is_alternative: bool,
     pub party: PartyId,
+    /// How many its array has, of which the snapshot holds only some. Otherwise 1.
+    pub indices: u32,
     /// The cores that it is charged for while it runs.
     pub rate: f64,
     /// For how long it may hold its nodes.
@@ -256,6 +258,7 @@ impl Job {
             shape,
             is_alternative: false,
             party: PartyId(0),
+            indices: 1,
             rate: 1.0,
             runtime,
             guess,

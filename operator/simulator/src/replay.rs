@@ -44,8 +44,12 @@ pub fn replay(
         replay.carry_out(&plan, &on_start);
         // An array may have more indices for the room that is left.
         let at_once = std::mem::take(&mut replay.has_entrants).then_some(now);
-        again_at =
-            [plan.again_at, replay.watch.suspects.changes_at, at_once].into_iter().flatten().min();
+        // A job that has just started on a promise may be a victim.
+        let soon = std::mem::take(&mut replay.has_new_victims).then_some(now.plus(1));
+        again_at = [plan.again_at, replay.watch.suspects.changes_at, at_once, soon]
+            .into_iter()
+            .flatten()
+            .min();
     }
     Schedule { policy, outcomes: replay.outcomes, suspected: replay.watch.ever_suspected }
 }
@@ -61,6 +65,7 @@ struct Replay<'a> {
     waiting: Vec<Row>,
     arrivals: Arrivals<'a>,
     has_entrants: bool,
+    has_new_victims: bool,
     holdings: Holdings,
     accounting: Accounting<'a>,
     shapes: HashMap<ShapeKey, ShapeId>,
@@ -104,6 +109,7 @@ impl<'a> Replay<'a> {
             waiting: Vec::new(),
             arrivals: Arrivals::new(workload),
             has_entrants: false,
+            has_new_victims: false,
             holdings: Holdings::default(),
             accounting: Accounting::new(workload),
             watch: Watch::new(&workload.cluster.layout, policy.knows_hardware()),
@@ -206,12 +212,15 @@ impl<'a> Replay<'a> {
             let (row, Size { route, rate, .. }) = (Row { job: index, size }, &sizes[size]);
             let owed = match cluster.reserve_after {
                 _ if self.policy == Policy::Easy => Owed::Never,
-                Some(wait) if priority <= 0 => Owed::After(wait.seconds()),
+                Some(wait) if priority <= 0 && route.preemptible().is_none() => {
+                    Owed::After(wait.seconds())
+                }
                 _ => route.owed(priority),
             };
             let queued = planner::Job {
                 is_alternative: nth > 0,
                 party: job.party,
+                indices: job.indices as u32,
                 rate: *rate,
                 priority: Priority { queue: route.priority(), job: priority },
                 owed,

@@ -2918,7 +2918,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         members:
-                          description: "For each: INDEX@START=NODE*TASKS,NODE*TASKS, with the start in seconds since 1970."
+                          description: "For each: INDEX@TIMES=NODE*TASKS,NODE*TASKS. The times are startedAt, resumedAt, notBefore, stoppingSince, preemptedAt and the end of that notice, in seconds since 1970 and between commas. A node with 0 tasks is avoided."
                           type: string
                         state:
                           description: What they have in common, as in the status of a job.

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::{HpcJobStatus, Reason};
+use berth_crds::{HpcJobStatus, Phase, Reason};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
@@ -111,6 +111,8 @@ impl Engine {
         let each = 20
             + nodes * (names.iter().max().unwrap_or(&0) + 4)
             + if spec.is_mpi() { COHORT_BYTES } else { 0 };
+        // An index that waits to run again will need its room back.
+        let bytes = bytes.max((present().count() - drafts) * each);
         let fitting = (ACTIVE_BYTES.saturating_sub(bytes) / each).max((bytes == 0).into());
 
         let ready = self.dependencies.of(&job.key).and_then(|it| it.ready.as_ref());
@@ -155,7 +157,12 @@ impl Engine {
         {
             self.busy.remove(&seen.key);
             self.touched.insert(seen.key.clone());
-            // The array keeps too little of an index that has ended to learn from.
+            // The array keeps too little of an attempt that has ended to charge it or learn from it.
+            if is_written && !status.phase.is_active() && seen.phase().is_some_and(Phase::is_active)
+            {
+                self.memories.entry(seen.key.clone()).or_default().outcome =
+                    status.reason.map(|it| (status.attempts, it));
+            }
             if let Some(index) = seen.index.filter(|_| is_written && status.phase.is_final()) {
                 let ended = seen.at_index(index, status);
                 let experience = &mut self.scheduler.experience;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use berth_crds::AccountStatus;
-use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::sleep;
 use tracing::warn;
@@ -12,7 +11,7 @@ use super::{
     Alarm, Engine, Report,
     reports::{RETRY, Subject},
 };
-use crate::{index::Update, model::account::Account};
+use crate::{books::AttemptKey, index::Update, model::account::Account};
 
 /// The least time between two rounds of charges. Pods cannot go until theirs is made.
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -20,25 +19,32 @@ const INTERVAL: Duration = Duration::from_millis(200);
 impl Engine {
     pub(super) fn write_ledgers(&mut self) {
         let (now, next) = (Timestamp::now(), self.reports.next_ledgers);
-        if self.books.debtors(&self.index).next().is_none() {
+        if !self.books.has_debts() {
             return;
         } else if now < next {
             return self.alarms.set(Alarm::Ledgers, Some(next));
         }
         self.reports.next_ledgers = now + INTERVAL;
-        for name in self.books.debtors(&self.index).map(String::from).collect_vec() {
+        for (name, debts) in self.books.debts(&self.index) {
             match self.index.accounts.named(&name).cloned() {
-                Some(account) => {
-                    self.report_on_account(&account, account.status.clone().unwrap_or_default())
-                }
+                Some(account) => self.report_on_account(
+                    &account,
+                    account.status.clone().unwrap_or_default(),
+                    &debts,
+                ),
                 None => self.create_default_account(name),
             }
         }
     }
 
     /// Whatever else is written, the ledger is brought up to date.
-    pub(super) fn report_on_account(&mut self, account: &Account, status: AccountStatus) {
-        let ledger = self.books.ledger(account, &self.index, self.settings.half_life);
+    pub(super) fn report_on_account(
+        &mut self,
+        account: &Account,
+        status: AccountStatus,
+        debts: &[AttemptKey],
+    ) {
+        let ledger = self.books.ledger(account, debts, &self.index, self.settings.half_life);
         let status = AccountStatus { ledger, ..status };
         self.report_if_new(
             Subject::Account,

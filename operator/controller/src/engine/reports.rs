@@ -88,7 +88,10 @@ impl Engine {
         for (it, status) in licenses {
             self.report_if_new(Subject::License, &it.version, &it.status, status, Update::License);
         }
-        accounts.into_iter().for_each(|(it, status)| self.report_on_account(&it, status));
+        let mut debts = self.books.debts(&self.index);
+        for (it, status) in accounts {
+            self.report_on_account(&it, status, &debts.remove(it.name()).unwrap_or_default());
+        }
     }
 
     pub(super) fn report_if_new<

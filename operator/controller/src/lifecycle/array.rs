@@ -69,8 +69,12 @@ impl Situation<'_> {
             }
             Some((situation, Verdict::Wait(why))) => {
                 let mut next = situation.wait(&status, &why);
-                if status.phase != Phase::Pending {
+                if status.started_at.is_some() {
                     next.message = format!("{tally} Next: {}", next.message);
+                }
+                // Only a Pending job can be edited, as the message may advise.
+                if running == 0 && !why.can_run {
+                    next.phase = Phase::Pending;
                 }
                 next
             }

@@ -35,6 +35,9 @@ impl Situation<'_> {
             it.owned && !pod.finished && gone_by(pod).is_none_or(|at| self.now < at)
         };
         let outcome = match owner {
+            _ if let Some((_, reason)) = self.memory.outcome.filter(|it| it.0 == *number) => {
+                reason.to_string()
+            }
             Owner::Live(job) => {
                 let reason = job.status.reason.filter(|_| job.status.attempts == *number);
                 reason.map_or("Requeued".into(), |reason| reason.to_string())

@@ -95,7 +95,8 @@ impl Situation<'_> {
             .or_else(|| spec.suspend.then(Ending::suspended))
             .or_else(|| self.suspect_node(attempt.job));
         if let Some(ending) = ending {
-            return Judgement::Over(ending);
+            let saving = self.saving_until(attempt).filter(|_| ending.reason == Reason::Checkpoint);
+            return saving.map_or(Judgement::Over(ending), |until| Judgement::Open(Some(until)));
         }
 
         let timeouts =
@@ -182,6 +183,15 @@ impl Situation<'_> {
         let ending = out_of_memory(attempt)
             .unwrap_or_else(|| Ending::new(reason, about(member, pod, &what)));
         Some(Ending { exit_code: Some(exit.code), ..ending })
+    }
+
+    /// The first task to have saved its work must not cut the others short.
+    fn saving_until(self, attempt: &Attempt) -> Option<Timestamp> {
+        let notice = Duration::from_secs(attempt.job.spec.signal?.seconds_before().into());
+        attempt.deciders().flatten().find(|it| it.end.is_none())?;
+        let first = attempt.deciders().filter_map(|it| it?.exit()?.at).min()?;
+        let until = first.checked_add(notice).ok().into_iter().chain(attempt.job.deadline()).min();
+        until.filter(|&until| self.now < until && !attempt.job.spec.suspend)
     }
 
     fn lost_pod(self, attempt: &Attempt) -> Option<Ending> {

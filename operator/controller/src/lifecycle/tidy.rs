@@ -10,6 +10,9 @@ use crate::model::{
     pod::Pod,
 };
 
+/// A chain can have a thousand attempts, and preemptions have no limit.
+const KEPT_ATTEMPTS: u32 = 3;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chore {
     /// Stop it, and keep its logs.
@@ -89,11 +92,12 @@ impl<'a> Situation<'a> {
     ) -> Option<Chore> {
         let is_latest = member.attempt == status.attempts;
         if !(is_latest && status.phase.is_active()) {
-            // Keep the output of the last attempt, and of any pod whose program failed.
+            // Keep the output of the last attempt, and of any recent pod whose program failed.
             let failed = member.exit().is_some_and(|exit| exit.code != 0);
             let is_wanted =
                 (is_latest && status.phase.is_final()) || failed || !member.has_finalizer;
-            let deletion = if pod.finished && is_wanted { None } else { delete(pod) };
+            let is_recent = status.attempts.saturating_sub(member.attempt) < KEPT_ATTEMPTS;
+            let deletion = if pod.finished && is_wanted && is_recent { None } else { delete(pod) };
             return deletion.or_else(|| self.release(member));
         }
         if status.retired_tasks.binary_search(&member.index).is_ok() {

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use berth_crds::{AccountSpec, AccountStatus, account::Ledger};
+use berth_crds::{
+    AccountSpec, AccountStatus,
+    account::{Ledger, Period},
+};
 use kube::core::DeserializeGuard;
 
 use super::{Version, View, readable};
@@ -30,6 +33,10 @@ impl View for Account {
 impl Account {
     pub fn name(&self) -> &str {
         &self.version.name
+    }
+
+    pub fn period(&self) -> Period {
+        self.spec.budget.map_or(Period::Total, |budget| budget.period)
     }
 
     pub fn ledger(&self) -> Option<&Ledger> {

@@ -69,29 +69,25 @@ impl Job {
 
 /// An index's status as it comes back from being stored.
 pub fn as_stored(status: &HpcJobStatus) -> HpcJobStatus {
-    let (state, max_walltime) = common(status);
-    let start = status.started_at.as_ref().map_or(0, |at| at.0.as_second());
-    restore(&state, max_walltime, start, status.allocation.clone())
+    let (mut state, max_walltime) = essence(status);
+    restore(&mut state, max_walltime);
+    state
 }
 
 pub fn store<'a>(members: impl Iterator<Item = (u32, &'a HpcJobStatus)>) -> Vec<Cohort> {
     let (mut cohorts, mut last) = (IndexMap::<String, Cohort>::new(), 0);
     for (index, status) in members {
-        let (state, max_walltime) = common(status);
+        let (mut state, max_walltime) = essence(status);
+        let member = take_own(&mut state);
         let is_like = |it: &Cohort| (&it.state, it.max_walltime) == (&state, max_walltime);
         if !cohorts.get_index(last).is_some_and(|(_, cohort)| is_like(cohort)) {
             let entry = cohorts.entry(json!([state, max_walltime]).to_string());
             last = entry.index();
             entry.or_insert(Cohort { state, max_walltime, members: String::new() });
         }
-        let start = status.started_at.as_ref().map_or(0, |at| at.0.as_second());
-        let shares = status
-            .allocation
-            .iter()
-            .format_with(",", |it, write| write(&format_args!("{}*{}", it.node, it.tasks)));
         let members = &mut cohorts[last].members;
         let gap = if members.is_empty() { "" } else { " " };
-        write!(members, "{gap}{index}@{start}={shares}").expect("a string can grow");
+        write!(members, "{gap}{index}@{member}").expect("a string can grow");
     }
     cohorts.into_values().collect()
 }
@@ -100,19 +96,51 @@ pub fn load(cohorts: &[Cohort]) -> impl Iterator<Item = (u32, HpcJobStatus)> {
     cohorts.iter().flat_map(|Cohort { state, max_walltime, members }| {
         members.split(' ').filter_map(move |member| {
             let (index, rest) = member.split_once('@')?;
-            let (start, shares) = rest.split_once('=')?;
-            let allocation = shares.split(',').filter_map(|share| {
-                let (node, tasks) = share.split_once('*')?;
-                Some(NodeShare { node: node.into(), tasks: tasks.parse().ok()? })
-            });
-            let status = restore(state, *max_walltime, start.parse().ok()?, allocation.collect());
+            let (own_times, nodes) = rest.split_once('=')?;
+            let mut status = state.clone();
+            for (time, text) in times(&mut status).into_iter().zip(own_times.split(',')) {
+                *time = text.parse().ok().and_then(|it| Timestamp::from_second(it).ok()).map(Time);
+            }
+            for (node, tasks) in nodes.split(',').filter_map(|share| share.split_once('*')) {
+                match tasks.parse().ok()? {
+                    0 => status.avoided_nodes.push(node.into()),
+                    tasks => status.allocation.push(NodeShare { node: node.into(), tasks }),
+                }
+            }
+            restore(&mut status, *max_walltime);
             Some((index.parse().ok()?, status))
         })
     })
 }
 
-/// What an index may have in common with others, and how far its deadline can be extended.
-fn common(status: &HpcJobStatus) -> (HpcJobStatus, Option<u32>) {
+/// Takes out what would give nearly every index a cohort to itself, and returns it as text.
+fn take_own(state: &mut HpcJobStatus) -> String {
+    let seconds = times(state).map(|time| time.take().map(|it| it.0.as_second().to_string()));
+    let avoided = state.avoided_nodes.drain(..).map(|node| NodeShare { node, tasks: 0 });
+    let shares = state.allocation.drain(..).chain(avoided);
+    format!(
+        "{}={}",
+        seconds.map(Option::unwrap_or_default).join(",").trim_end_matches(','),
+        shares.format_with(",", |it, write| write(&format_args!("{}*{}", it.node, it.tasks)))
+    )
+}
+
+/// In the order in which they are stored.
+fn times(status: &mut HpcJobStatus) -> [&mut Option<Time>; 6] {
+    let HpcJobStatus {
+        started_at,
+        resumed_at,
+        not_before,
+        stopping_since,
+        preempted_at,
+        deadline,
+        ..
+    } = status;
+    [started_at, resumed_at, not_before, stopping_since, preempted_at, deadline]
+}
+
+/// What a successor needs of an index, and how far its deadline can be extended.
+fn essence(status: &HpcJobStatus) -> (HpcJobStatus, Option<u32>) {
     let is_waiting = status.phase == Phase::Pending;
     let spilled = status.placement.iter().map(|it| &it.spilled_onto).find(|it| !it.is_empty());
     let refusals =
@@ -128,6 +156,12 @@ fn common(status: &HpcJobStatus) -> (HpcJobStatus, Option<u32>) {
         charge: status.charge.clone().map(|charge| Charge { core_seconds: 0, ..charge }),
         resumed_at: status.resumed_at.clone(),
         placement: spilled.map(|it| Placed { spilled_onto: it.clone(), ..Placed::default() }),
+        allocation: status.allocation.clone(),
+        started_at: status
+            .started_at
+            .as_ref()
+            .and_then(|at| Timestamp::from_second(at.0.as_second()).ok())
+            .map(Time),
         attempts: status.attempts,
         failures: status.failures,
         disruptions: status.disruptions,
@@ -150,21 +184,12 @@ fn common(status: &HpcJobStatus) -> (HpcJobStatus, Option<u32>) {
     (state, longest.map(|seconds| seconds.try_into().unwrap_or(0)))
 }
 
-fn restore(
-    state: &HpcJobStatus,
-    max_walltime: Option<u32>,
-    start: i64,
-    allocation: Vec<NodeShare>,
-) -> HpcJobStatus {
-    let start = Timestamp::from_second(start).unwrap_or_default();
+/// Puts back the deadlines that follow from the start.
+fn restore(status: &mut HpcJobStatus, max_walltime: Option<u32>) {
+    let Some(Time(start)) = status.started_at else { return };
     let after = |seconds: u32| Time(start + Duration::from_secs(seconds.into()) + ROUNDING);
-    HpcJobStatus {
-        started_at: Some(Time(start)),
-        deadline: state.deadline.clone().or(state.walltime.map(|it| after(it.seconds()))),
-        max_deadline: max_walltime.map(after),
-        allocation,
-        ..state.clone()
-    }
+    status.deadline = status.deadline.take().or(status.walltime.map(|it| after(it.seconds())));
+    status.max_deadline = max_walltime.map(after);
 }
 
 #[cfg(test)]
@@ -178,6 +203,7 @@ mod tests {
             let at = |hour: u32, late| format!("2030-01-01T0{hour}:00:0{}Z", second + late);
             from_json(json!({
                 "phase": "Running", "attempts": 1, "walltime": "1h",
+                "resumedAt": at(0, 0), "avoidedNodes": [format!("old-{node}")],
                 "startedAt": at(0, 0), "deadline": at(1, 1), "maxDeadline": at(2, 1),
                 "allocation": [{"node": node, "tasks": 2}, {"node": "n9.example", "tasks": 1}],
             }))

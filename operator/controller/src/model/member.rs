@@ -76,11 +76,10 @@ impl Membership {
         let array_index = label(labels::ARRAY_INDEX).and_then(|text| text.parse().ok());
         // The chart's policy guards the tickets of the pods with that label.
         let ticket = label(labels::JOB_UID).and(annotation(labels::TICKET));
-        let ends = containers(status).filter_map(|it| it.state.as_ref()?.terminated.as_ref());
         Some(Self {
             job: array_index.map_or(job.clone(), |index| job.of_index(index)),
             ticket: ticket.and_then(|text| serde_json::from_str(text).ok()),
-            ended_at: ends.filter_map(|it| Some(it.finished_at.as_ref()?.0)).max(),
+            ended_at: ended_at(status),
             attempt: number(labels::ATTEMPT),
             index: number(labels::INDEX),
             owned: owner.is_some(),
@@ -120,6 +119,17 @@ impl Membership {
     }
 }
 
+/// After an eviction, or the loss of its node, only a pod's conditions may tell.
+fn ended_at(status: &PodStatus) -> Option<Timestamp> {
+    let end = |it: &ContainerStatus| {
+        Some(it.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()?.0)
+    };
+    let is_known = containers(status).any(|it| it.name == MAIN_CONTAINER && end(it).is_some());
+    let conditions = status.conditions.iter().flatten().filter(|_| !is_known);
+    let changes = conditions.filter_map(|it| Some(it.last_transition_time.as_ref()?.0));
+    containers(status).filter_map(end).chain(changes).max()
+}
+
 fn runs(container: &ContainerStatus) -> bool {
     container.state.as_ref().is_some_and(|state| state.running.is_some())
 }
@@ -134,5 +144,24 @@ fn obstacle(container: &ContainerStatus) -> Option<String> {
             Some(format!("cannot pull image {}", container.image))
         }
         _ => Some(format!("cannot start ({reason}: {})", waiting.message.as_deref().unwrap_or(""))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::from_json;
+
+    #[test]
+    fn a_pod_whose_container_was_lost_ends_with_its_last_condition() {
+        let [start, end] = ["2030-01-01T00:00:00Z", "2030-01-03T00:00:00Z"];
+        let status = from_json(json!({
+            "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": end}],
+            "initContainerStatuses": [{"name": "agent", "state": {"terminated": {"finishedAt": start}}}],
+            "containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 137}}}],
+        }));
+        assert_eq!(ended_at(&status), end.parse().ok());
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_crds::{Reason, Walltime, queue::PerJob};
-use berth_scheduler::Resources;
+use berth_crds::{Reason, Walltime, quantity::ResourceList, queue::PerJob};
+use berth_scheduler::{Demand, Resources};
 use kube::core::SelectorExt;
 
 use super::Route;
@@ -49,6 +49,36 @@ impl Route {
         over_limit.or_else(|| self.closure(1)).or_else(stopped)
     }
 
+    /// For a job's pods as admission leaves them, with their sidecars, on the fewest nodes.
+    pub(crate) fn refusal_of_pods(
+        &self,
+        charge: &Demand,
+        tasks: u32,
+        nodes: u32,
+    ) -> Option<Refusal> {
+        self.queues.iter().find_map(|queue| {
+            let max = &queue.spec.per_job.as_ref()?.max;
+            let mut asked = charge.per_task.times(tasks);
+            asked += &charge.per_node.times(nodes);
+            Some(say(
+                Reason::QueueLimit,
+                queue.name(),
+                beyond(max, false, &asked)? + " with all its containers",
+            ))
+        })
+    }
+
+    /// `None` if `perJob.max` allows a node for each task.
+    pub(crate) fn affordable_nodes(&self, charge: &Demand, tasks: u32) -> Option<u32> {
+        let limits = self.per_job().flat_map(|it| resource::named_amounts(Some(&it.max)));
+        let nodes = limits.filter_map(|(name, limit)| {
+            let id = resource::id(name);
+            let left = limit.saturating_sub(charge.per_task.get(id).saturating_mul(tasks.into()));
+            u32::try_from(left.checked_div(charge.per_node.get(id))?).ok()
+        });
+        nodes.min().filter(|&nodes| nodes < tasks).map(|nodes| nodes.max(1))
+    }
+
     /// A queue that is not accepting jobs, after the first few.
     pub(crate) fn closure(&self, passed: usize) -> Option<Refusal> {
         let queue = self.queues[passed..].iter().find(|queue| queue.closed_at.is_some())?;
@@ -70,21 +100,25 @@ fn limit(queue: &Queue, request: &Request) -> Option<String> {
         );
     }
     let PerJob { min, max, max_walltime, max_nodes } = queue.spec.per_job.as_ref()?;
-    for (limits, is_least) in [(min, true), (max, false)] {
-        for (name, limit) in resource::named_amounts(Some(limits)) {
-            let (id, asked) = (resource::id(name), request.resources.get(resource::id(name)));
-            if if is_least { asked < limit } else { asked > limit } {
-                let [limit, asked] = [limit, asked].map(|amount| resource::describe(id, amount));
-                let bound = if is_least { "at least" } else { "at most" };
-                return Some(format!(
-                    "takes jobs of {limit} {bound}, and this one asks for {asked}"
-                ));
-            }
-        }
+    let size =
+        beyond(min, true, &request.resources).or_else(|| beyond(max, false, &request.resources));
+    if size.is_some() {
+        return size;
     }
     if let Some(max) = max_walltime.filter(|&max| request.walltime > Some(max)) {
         return Some(format!("allows a walltime of {max} at most: lower spec.walltime"));
     }
     let most = max_nodes.filter(|&most| request.nodes > most)?;
     Some(format!("allows a job {} at most: raise spec.tasksPerNode", count(most as usize, "node")))
+}
+
+fn beyond(limits: &ResourceList, is_least: bool, asked: &Resources) -> Option<String> {
+    resource::named_amounts(Some(limits)).find_map(|(name, limit)| {
+        let id = resource::id(name);
+        let (asked, bound) = (asked.get(id), if is_least { "at least" } else { "at most" });
+        (if is_least { asked < limit } else { asked > limit }).then(|| {
+            let [limit, asked] = [limit, asked].map(|amount| resource::describe(id, amount));
+            format!("takes jobs of {limit} {bound}, and this one asks for {asked}")
+        })
+    })
 }

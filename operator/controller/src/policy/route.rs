@@ -125,6 +125,8 @@ impl Route {
         match self.specs().rev().find_map(|spec| spec.reserve_after).map(Delay::seconds) {
             _ if priority > 0 => Owed::After(0),
             Some(wait) => Owed::After(wait),
+            // No job can preempt a promise.
+            None if self.preemptible().is_some() => Owed::Never,
             None => Owed::InTurnAfter(DEFAULT_RESERVE_AFTER),
         }
     }
@@ -186,7 +188,7 @@ impl Route {
         self.queues.iter().map(|queue| &queue.spec)
     }
 
-    fn per_job(&self) -> impl Iterator<Item = &PerJob> {
+    pub(super) fn per_job(&self) -> impl Iterator<Item = &PerJob> {
         self.specs().filter_map(|spec| spec.per_job.as_ref())
     }
 }

@@ -76,6 +76,11 @@ impl<'a> Candidate<'a> {
         self.walltime.map_or(Span::ENDLESS, |it| Span::of(seconds(it).saturating_add(margins)))
     }
 
+    /// The most nodes that `perJob.max` allows, given what it needs once on each.
+    pub fn affordable_nodes(&self) -> Option<u32> {
+        self.route.affordable_nodes(&self.profile.charge, self.job.spec.tasks)
+    }
+
     /// Whether it may need other room than was kept for it: a queue can change too.
     pub fn has_outdated_promise(&self) -> bool {
         self.standing.is_outdated(self.runtime(), self.route)
@@ -139,6 +144,7 @@ impl<'a> Scene<'_, 'a> {
                 shape,
                 is_alternative: candidate.is_alternative,
                 party,
+                indices: spec.array.as_ref().map_or(1, |it| it.indices.indices.len() as u32),
                 rate,
                 runtime: candidate.runtime(),
                 guess,
@@ -164,11 +170,14 @@ impl<'a> Scene<'_, 'a> {
     fn wishes(&self, candidate: &Candidate, shape: &Shape) -> Wishes {
         let (fleet, spec) = (&self.table.fleet, candidate.job.spec);
         let has_limits = !fleet.hardware.spill_limits.is_empty();
+        let wishes =
+            fleet.wishes(spec.placement(), spec.is_mpi(), candidate.route, &shape.suitable);
         Wishes {
+            max_nodes: wishes.max_nodes.into_iter().chain(candidate.affordable_nodes()).min(),
             // Left out where nothing reads it, so that more jobs have the same wishes.
             walltime: candidate.walltime.filter(|_| has_limits).map(|it| Span::of(it.seconds())),
             suspects: self.experience.slow.suspects.of(candidate.vetted.user),
-            ..fleet.wishes(spec.placement(), spec.is_mpi(), candidate.route, &shape.suitable)
+            ..wishes
         }
     }
 

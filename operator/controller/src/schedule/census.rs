@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use berth_crds::{AccountStatus, LicenseStatus, Phase, QueueStatus, Reason, account::Period};
+use berth_crds::{AccountStatus, LicenseStatus, Phase, QueueStatus, Reason};
 use berth_scheduler::Resources;
 use itertools::Itertools;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
@@ -18,6 +18,7 @@ pub struct Census<'a> {
     index: &'a Index,
     now: Timestamp,
     counts: HashMap<Cap<'a>, Count>,
+    spending: HashMap<&'a str, u64>,
 }
 
 #[derive(Default)]
@@ -68,7 +69,7 @@ impl<'a> Census<'a> {
                 }
             }
         }
-        Self { index, now, counts }
+        Self { index, now, counts, spending: index.spending(time(now)) }
     }
 
     pub fn of_queue(&self, queue: &'a Queue) -> QueueStatus {
@@ -110,13 +111,12 @@ impl<'a> Census<'a> {
     /// All but its ledger.
     pub fn of_account(&self, account: &'a Account) -> AccountStatus {
         let (count, now) = (self.counts.get(&Cap::Account(account.name())), time(self.now));
-        let period = account.spec.budget.map_or(Period::Total, |budget| budget.period);
-        let spent = self.index.spent(account.name(), period, now);
+        let spent = self.spending.get(account.name()).copied().unwrap_or(0);
         AccountStatus {
             running_jobs: count.map_or(0, |it| it.running),
             used: used(count),
             core_hours: (spent as f64 / 3.6).round() / 1000.0,
-            renews_at: timestamp(policy::period_of(period, now).end).map(Time),
+            renews_at: timestamp(policy::period_of(account.period(), now).end).map(Time),
             problem: self.index.family.problem(account.name()).cloned(),
             ledger: None,
             observed_generation: account.version.generation,

@@ -141,6 +141,7 @@ impl Words<'_> {
             _ if shape.terms.max_nodes == candidate.route.max_nodes() => {
                 "the queue's perJob.maxNodes"
             }
+            _ if shape.terms.max_nodes == candidate.affordable_nodes() => "the queue's perJob.max",
             true => "placement.compact",
             false => "placement.maxNodes",
         };

@@ -1,5 +1,7 @@
 //! Running jobs that ask for a longer walltime.
 
+use std::{cell::LazyCell, collections::HashMap};
+
 use berth_crds::{Reason, Walltime};
 use berth_scheduler::{Extension, Refusal};
 use k8s_openapi::jiff::Timestamp;
@@ -18,7 +20,7 @@ pub struct Wish<'a> {
 
 /// The wishes that only the planner can answer. The rest are refused here.
 pub fn wishes<'a>(inputs: Inputs<'a>, outputs: &mut Outputs) -> Vec<Wish<'a>> {
-    let mut wishes = Vec::new();
+    let (mut wishes, mut committed) = (Vec::new(), LazyCell::new(|| commitments(inputs)));
     for job in inputs.index.jobs.values().filter_map(Job::live) {
         let is_answered =
             || matches!(inputs.verdict(&job.job.key), Some(Verdict::Extend | Verdict::Preempt(_)));
@@ -29,7 +31,7 @@ pub fn wishes<'a>(inputs: Inputs<'a>, outputs: &mut Outputs) -> Vec<Wish<'a>> {
         let extra = super::time(wanted).since(super::time(deadline));
         let over_limit = over_limit(job, wanted, inputs).map(|it| (Reason::QueueLimit, it));
         match over_limit
-            .or_else(|| Some((Reason::Budget, over_budget(job, &wishes, extra, inputs)?)))
+            .or_else(|| Some((Reason::Budget, commit(job, extra, &mut committed, inputs).err()?)))
         {
             Some((reason, message)) => {
                 outputs
@@ -42,26 +44,43 @@ pub fn wishes<'a>(inputs: Inputs<'a>, outputs: &mut Outputs) -> Vec<Wish<'a>> {
     wishes
 }
 
-/// `earlier` are the wishes that the budgets have passed so far.
-fn over_budget(job: LiveJob, earlier: &[Wish], extra: u32, inputs: Inputs) -> Option<String> {
-    let (index, now) = (inputs.index, super::time(inputs.now));
-    index.family.lineage(&job.status.charge.as_ref()?.account).find_map(|account| {
-        let budget = Cap::Budget(account).budget(index)?;
-        let cost = |job: LiveJob, seconds: u32| {
-            let charge = job.status.charge.as_ref();
-            let charge =
-                charge.filter(|it| index.family.lineage(&it.account).any(|it| it == account));
-            charge.map_or(0, |it| policy::cost(it.cores, Some(seconds)))
-        };
-        let running =
-            index.jobs.values().filter_map(Job::live).filter(|it| it.status.phase.is_active());
-        let kept = running.map(|it| cost(it, it.status.walltime.map_or(0, Walltime::seconds)));
-        let wished = earlier.iter().map(|it| cost(it.job, it.extra)).chain([cost(job, extra)]);
-        let all =
-            kept.chain(wished).fold(index.spent(account, budget.period, now), u64::saturating_add);
-        (all > budget.core_hours.saturating_mul(3600))
-            .then(|| format!("too little is left of the budget of Account {account}"))
-    })
+/// By account, what it has spent and what its running jobs still may.
+fn commitments(Inputs { index, now, .. }: Inputs<'_>) -> HashMap<&str, u64> {
+    let mut sums = index.spending(super::time(now));
+    let running =
+        index.jobs.values().filter_map(Job::live).filter(|it| it.status.phase.is_active());
+    for (status, charge) in running.filter_map(|it| Some((it.status, it.status.charge.as_ref()?))) {
+        let cost = policy::cost(charge.cores, Some(status.walltime.map_or(0, Walltime::seconds)));
+        for account in index.family.lineage(&charge.account) {
+            let sum = sums.entry(account).or_default();
+            *sum = sum.saturating_add(cost);
+        }
+    }
+    sums
+}
+
+/// Adds some more seconds of a job to the commitments, unless that overdraws a budget.
+fn commit<'a>(
+    job: LiveJob<'a>,
+    extra: u32,
+    sums: &mut HashMap<&'a str, u64>,
+    Inputs { index, .. }: Inputs<'a>,
+) -> Result<(), String> {
+    let Some(charge) = &job.status.charge else { return Ok(()) };
+    let cost = policy::cost(charge.cores, Some(extra));
+    let mut after = Vec::new();
+    for account in index.family.lineage(&charge.account) {
+        let sum = sums.get(account).map_or(cost, |sum| sum.saturating_add(cost));
+        if Cap::Budget(account)
+            .budget(index)
+            .is_some_and(|it| sum > it.core_hours.saturating_mul(3600))
+        {
+            return Err(format!("too little is left of the budget of Account {account}"));
+        }
+        after.push((account, sum));
+    }
+    sums.extend(after);
+    Ok(())
 }
 
 fn over_limit(job: LiveJob, wanted: Timestamp, inputs: Inputs) -> Option<String> {

@@ -1,5 +1,7 @@
 //! The caps over the waiting jobs, with what running jobs hold of them.
 
+use std::cell::LazyCell;
+
 use berth_scheduler::{Hold, Quota, QuotaId, Resources, Time};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -30,11 +32,11 @@ impl<'a> Limits<'a> {
             return limits;
         }
 
-        let mut spent = IndexMap::new();
+        let (mut spent, spending) = (IndexMap::new(), LazyCell::new(|| index.spending(now)));
         for &cap in limits.caps.keys() {
             if let (Cap::Budget(account), Some(budget)) = (cap, cap.budget(index)) {
                 let renewal = policy::period_of(budget.period, now).end;
-                spent.insert(cap, (index.spent(account, budget.period, now), renewal));
+                spent.insert(cap, (spending.get(account).copied().unwrap_or(0), renewal));
             }
         }
         for tenant in room.attempts_mut() {

@@ -143,7 +143,7 @@ fn excuse(why: NoPromise) -> Option<&'static str> {
     match why {
         NoPromise::NotDue => None,
         NoPromise::OutOfTurn => {
-            Some("It has no promised start yet, as fair share has others go first.")
+            Some("It has no promised start yet, as fair share keeps the next turn for others.")
         }
         NoPromise::Limit => {
             Some("It has no promised start yet, as the limit of 5000 promises has been reached.")

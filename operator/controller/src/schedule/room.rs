@@ -1,6 +1,10 @@
 //! What is taken of each node and quota: by pods, and by gangs whose pods do not exist yet.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use berth_crds::Phase;
 use berth_scheduler::{self as planner, Hold, Quota, QuotaId, Resources, Time};
@@ -96,12 +100,12 @@ impl<'a> Room<'a> {
         let has_reservations = index.has_unsettled_reservations();
         let may_preempt = index.queues.values().any(|queue| queue.spec.preemptible.is_some());
         let highest = candidates.iter().filter(|_| may_preempt).map(|it| it.route.priority()).max();
+        let extending: HashSet<_> = extending.iter().map(|wish| &wish.job.job.key).collect();
         for job in index.jobs.values().chain(deleted).filter_map(Job::live) {
-            let is_extending = || extending.iter().any(|wish| wish.job.job.key == job.job.key);
             if let Some(mut tenant) = Tenant::of(job, experience, inputs) {
                 tenant.notice = highest.and_then(|it| preemption::notice(job, it, inputs));
                 tenant.tab.is_itemized =
-                    has_reservations || tenant.notice.is_some() || is_extending();
+                    has_reservations || tenant.notice.is_some() || extending.contains(&job.job.key);
                 room.tenants.insert(&job.job.key, tenant);
                 room.hold_for_missing_pods(job);
             }

@@ -176,6 +176,12 @@ fn admit<'a>(
         (true, Some(_)) => now,
     };
     match entry.answer.clone() {
+        Some(Answer::Admitted(profile) | Answer::OverQuota(profile, _))
+            if let Some(it) =
+                route.refusal_of_pods(&profile.charge, job.spec.tasks, job.spec.fewest_nodes()) =>
+        {
+            Screening::Decided(Verdict::wait(it.reason, it.message))
+        }
         Some(Answer::Admitted(profile)) => passed(profile, true, false),
         Some(Answer::OverQuota(profile, _)) => passed(profile, false, false),
         Some(Answer::Invalid(words)) => Screening::Decided(Verdict::Invalid(words)),

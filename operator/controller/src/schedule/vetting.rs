@@ -90,7 +90,7 @@ fn vet<'a>(
 
 fn refusal(job: LiveJob, route: &Route, has_user: bool, inputs: Inputs) -> Option<Refusal> {
     let spec = route.complete(job.spec);
-    let nodes = spec.tasks_per_node.map_or(1, |each| spec.tasks.div_ceil(each));
+    let nodes = spec.fewest_nodes();
     let mut of_task = resource::amounts(Some(&spec.resources));
     of_task.raise_to(&Resources::from_iter([(resource::cpu(), task_cpu(&spec))]));
     let mut resources = of_task.times(spec.tasks);

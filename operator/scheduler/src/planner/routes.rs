@@ -1,5 +1,7 @@
 //! Jobs that have several routes. Each is bound to one only when it starts.
 
+use std::cmp::Reverse;
+
 use super::Pass;
 use crate::{Booking, Decision, Share};
 
@@ -10,21 +12,21 @@ impl<'a> Pass<'a> {
         self.snapshot.routes(job).filter(move |&it| jobs[it].priority == jobs[job].priority)
     }
 
-    /// Where a job could start now, by the least loaded of some routes that has room.
+    /// Where a job could start now, by the best of some routes that has room.
     pub(super) fn best_placement(
         &mut self,
         mut routes: impl Iterator<Item = usize>,
     ) -> Option<(usize, Vec<Share>)> {
         let mut best = routes.find_map(|route| Some((route, self.placement(route)?)))?;
         for route in routes {
-            if let Some(shares) = self.placement(route).filter(|_| self.is_lighter(route, best.0)) {
+            if let Some(shares) = self.placement(route).filter(|_| self.is_better(route, best.0)) {
                 best = (route, shares);
             }
         }
         Some(best)
     }
 
-    /// The route on which `find` gives the earliest room. Ties go to the least loaded.
+    /// The route on which `find` gives the earliest room. Ties go to the better route.
     pub(super) fn earliest_route(
         &mut self,
         routes: impl Iterator<Item = usize>,
@@ -34,8 +36,7 @@ impl<'a> Pass<'a> {
         for route in routes {
             let Some(found) = find(self, route) else { continue };
             if best.as_ref().is_none_or(|(other, it)| {
-                found.start < it.start
-                    || (found.start == it.start && self.is_lighter(route, *other))
+                found.start < it.start || (found.start == it.start && self.is_better(route, *other))
             }) {
                 best = Some((route, found));
             }
@@ -49,8 +50,20 @@ impl<'a> Pass<'a> {
         self.plan.decisions[job] = decision;
     }
 
-    fn is_lighter(&self, route: usize, other: usize) -> bool {
-        let load = |job| self.board.load(self.snapshot.shape_of(job));
-        load(route) < load(other)
+    pub(super) fn has_started(&self, job: usize) -> bool {
+        self.plan.decisions[self.snapshot.routes(job)]
+            .iter()
+            .any(|it| matches!(it, Decision::Start(_)))
+    }
+
+    /// Whether it has a higher priority, or else less load.
+    fn is_better(&self, route: usize, other: usize) -> bool {
+        let rank = |job: usize| {
+            (
+                Reverse(self.snapshot.jobs[job].priority),
+                self.board.load(self.snapshot.shape_of(job)),
+            )
+        };
+        rank(route) < rank(other)
     }
 }

@@ -52,6 +52,29 @@ fn a_long_queue_of_old_and_tiny_jobs_does_not_hold_back_a_newcomer() {
 }
 
 #[test]
+fn nor_does_a_long_array_of_which_only_a_few_indices_wait() {
+    let users = site(1, [party(None, None, 1.0), party(None, None, 0.0)]).at(WEEK);
+    let flooded = queue(users, 0, 1, 1).and(|job| job.indices = LONG_QUEUE);
+    let site = queue(flooded, 1, 1, 86_400).and(|job| job.submitted = Time(WEEK));
+    assert_eq!(starts_of(&site, 1), 1);
+}
+
+#[test]
+fn a_job_that_cannot_run_costs_neither_its_own_account_nor_another_a_turn() {
+    let accounts = [0.0, 100.0].map(|usage| party(None, Some(1), usage));
+    let users = [0, 1].map(|account| party(Some(account), None, 0.0));
+    let stuck = site(1, accounts.into_iter().chain(users)).job(2).lasting(60);
+    let stuck = stuck.and(|job| (job.party, job.rate) = (PartyId(2), 1000.0));
+    assert_eq!(starts_of(&queue(queue(stuck.clone(), 3, 1, 60), 2, 1, 60), 2), 1);
+
+    let old = queue(stuck.at(WEEK).busy(0, 1, Time(WEEK + 9)), 3, 1, 60);
+    assert_eq!(
+        old.and(|job| job.owed = Owed::InTurnAfter(60)).decisions()[1],
+        promise(WEEK + 9, [(0, 1)])
+    );
+}
+
+#[test]
 fn a_long_queue_does_not_starve_its_own_large_job() {
     let user = site(2, [party(None, None, 0.0)]).at(WEEK).busy(0, 1, Time(WEEK + 100));
     let mut site = queue(user.job(2).lasting(86_400), 0, LONG_QUEUE as usize, 200);

@@ -48,6 +48,23 @@ fn a_far_promise_is_brought_forward() {
     assert_eq!(site.decisions(), [promise(10, [(0, 1)])]);
 }
 
+#[test]
+fn a_routed_job_takes_idle_room_first_and_else_the_least_loss_of_any_route() {
+    let one = running(cluster([1, 1]), &[(0, 1)], 9);
+    let routed = |site: Scenario| urgent(site, 1).pinned_to(0).or_on(1);
+    let plan = routed(one.clone()).and(|job| job.priority.queue = 0).plan();
+    assert_eq!((plan.preempted, &plan.decisions[1]), (vec![], &Decision::Start(shares([(1, 1)]))));
+    assert_eq!(routed(running(one.clone(), &[(1, 1)], 5)).plan().preempted, [1]);
+    assert_eq!(routed(one.busy(1, 1, Time(500))).promised(500, [(1, 1)]).plan().preempted, [0]);
+}
+
+#[test]
+fn jobs_that_no_victim_helps_keep_no_other_from_preempting() {
+    let site = running(cluster([2]), &[(0, 1)], 1).busy(0, 1, Time(900));
+    let site = (0..100).fold(site, |site, it| urgent(site, 2).lasting(100 + it).due());
+    assert_eq!(urgent(site, 1).plan().preempted, [0]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,

@@ -28,7 +28,13 @@ pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
         let name = value["metadata"]["name"].as_str();
         let object =
             name.map_or_else(|| format!("{kind} number {number}"), |name| format!("{kind} {name}"));
+        let weights =
+            value["spec"]["charge"]["weights"].as_object().into_iter().flat_map(|it| it.values());
+        let is_negative = weights
+            .chain([&value["spec"]["chargeRate"]])
+            .any(|it| it.as_f64().is_some_and(|it| it < 0.0));
         let problem = match name {
+            _ if is_negative => Some("a charge cannot be negative"),
             None => Some("it has no metadata.name"),
             Some(_) => (!seen.insert(object.clone())).then_some("it is listed twice"),
         };

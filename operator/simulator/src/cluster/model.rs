@@ -40,6 +40,8 @@ impl Model {
         if job.spec.requeue_on.as_ref().is_some_and(|it| it.slow_node || !it.exit_codes.is_empty())
         {
             return Err("of requeueOn, a replay can use only timeout and max".into());
+        } else if job.spec.requeue_on.as_ref().is_some_and(|it| it.max() > 1000) {
+            return Err("requeueOn.max may be 1000 at most".into());
         }
         let conditions = job.annotations().get(RECORDS).into_iter().flat_map(|it| it.split(','));
         Ok(Self {

@@ -1,7 +1,7 @@
 //! The start and the end of each attempt.
 
 use berth_controller::policy;
-use berth_scheduler::{Share, Time, Victim};
+use berth_scheduler::{Owed, Share, Time, Victim};
 
 use super::{Replay, Row, accounting::Advance, holdings::Held, request};
 use crate::schedule::Attempt;
@@ -20,6 +20,7 @@ impl Replay<'_> {
     pub(super) fn start(&mut self, at: usize, shares: &[Share]) {
         let (now, Row { job: index, size }, queued) =
             (self.snapshot.now, self.waiting[at], &self.snapshot.jobs[at]);
+        let was_owed = queued.owed != Owed::Never;
         let (workload, shape) = (self.workload, &self.snapshot.shapes[queued.shape.0]);
         let (job, route) = (&workload.jobs[index], &workload.sizes[size].route);
         let (budgets, caps): (Vec<_>, Vec<_>) =
@@ -54,6 +55,7 @@ impl Replay<'_> {
         outcome.shares = shares.into();
         let notice =
             route.notice(&workload.models[job.model].spec).map(|it| (route.priority(), it.max(1)));
+        self.has_new_victims |= notice.is_some() && was_owed;
         self.running.insert(
             (now.plus(run), index),
             Running { held, advance, slowdown, notice, is_preempted: false },

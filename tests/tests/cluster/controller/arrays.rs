@@ -100,8 +100,9 @@ async fn a_million_indices_can_be_suspended_resumed_and_cancelled() -> Result<()
     site.edit("huge", "suspend: true").await?;
     site.waits("huge", Reason::Suspended).await?;
     assert_eq!(site.secrets().await?, []);
-    site.edit("huge", "suspend: false").await?;
-    site.indices("huge", [1, 2]).await?;
+    site.edit("huge", "suspend: false, array: {parallelism: 1}").await?;
+    site.indices("huge", [1]).await?;
+    site.run("other", "tasks: 2").await?;
     site.edit("huge", "cancel: true").await?;
     let status = site.reaches("huge", Phase::Cancelled).await?;
     site.indices("huge", []).await?;

@@ -20,3 +20,23 @@ async fn a_chain_goes_on_after_its_exit_code_or_its_walltime_until_its_maximum()
     assert_eq!(site.reaches("crash", Phase::Failed).await?.attempts, 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn every_task_gets_the_time_to_save_and_old_pods_go() -> Result<()> {
+    let site = Site::new(1).await?;
+    site.submit(
+        "chain",
+        "tasks: 2, script: a, walltime: 1h, signal: {}, requeueOn: {exitCodes: [85]}",
+    )
+    .await?;
+    for attempt in 1..=4 {
+        let pods = site.running("chain", attempt).await?;
+        site.nodes.finish(&pods[0], 85).await?;
+        // By now the operator has seen that exit.
+        site.held(&format!("marker-{attempt}"), "tasks: 9", Reason::Unschedulable).await?;
+        assert_eq!(site.status("chain").await?.stopping_since, None);
+        site.nodes.finish(&pods[1], 85).await?;
+    }
+    site.running("chain", 5).await?;
+    site.has_pods("chain", 6).await.map(drop)
+}

@@ -87,5 +87,6 @@ async fn in_the_example_each_index_follows_its_own() -> Result<()> {
     let status =
         site.until("plot", |it| it.reason == Some(Reason::DependencyFailed) && is_over(it)).await?;
     assert_mentions(&status.message, "they ended otherwise: 1.");
-    Ok(())
+    site.edit("plot", "after: null").await?;
+    site.indices("plot", [1]).await.map(drop)
 }

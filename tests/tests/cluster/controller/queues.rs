@@ -21,6 +21,16 @@ async fn a_job_over_a_hard_limit_says_so_at_once() -> Result<()> {
             Reason::Unschedulable,
             "on 2 nodes (the queue's perJob.maxNodes)",
         ),
+        (
+            format!("tasks: 5, {small}, resourcesPerNode: {{memory: 5Gi}}"),
+            Reason::Unschedulable,
+            "on 1 node (the queue's perJob.max)",
+        ),
+        (
+            "template: {spec: {containers: [{name: side, image: a, resources: {limits: {memory: 8Gi}}}]}}".into(),
+            Reason::QueueLimit,
+            "asks for 9Gi memory with all its containers",
+        ),
         ("image: null".into(), Reason::Invalid, "no default image"),
         ("output: /data/out, script: a".into(), Reason::Invalid, "on no volume"),
         ("licenses: {a: 1}".into(), Reason::Licenses, "no License named a"),
@@ -32,7 +42,7 @@ async fn a_job_over_a_hard_limit_says_so_at_once() -> Result<()> {
         assert_mentions(&site.held(&format!("job-{number}"), &spec, reason).await?, words);
     }
     site.kubectl("label namespace default staff=yes").await?;
-    site.running("job-6", 1).await.map(drop)
+    site.running("job-8", 1).await.map(drop)
 }
 
 #[tokio::test]
