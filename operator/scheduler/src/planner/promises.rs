@@ -172,7 +172,7 @@ impl Pass<'_> {
                 continue;
             } else if *standing >= MAX_PROMISES {
                 self.plan.decisions[job] = Decision::Wait(NoPromise::Limit);
-            } else if self.try_start(routes.clone()) {
+            } else if self.try_start(self.snapshot.routes(job)) {
                 continue;
             } else if let Some((route, room)) = self.earliest_route(routes, Self::first_room) {
                 *standing += 1;

@@ -88,8 +88,8 @@ async fn each_attempt_is_charged_once_across_crashes_and_deletions() -> Result<(
             ["retried", "deleted", "missed"].map(|it| format!("{it}-{round}"));
         let first = site.run(&retried, "retries: 1").await?;
         site.run(&deleted, "tasks: 2").await?;
-        site.run(&missed, "array: {indices: 1-2}").await.ok();
-        site.has_pods(&missed, 2).await?;
+        site.submit(&missed, "array: {indices: 1-2}").await?;
+        site.indices(&missed, [1, 2]).await?;
         site.finish_all(&first, 1).await?;
         site.delete(&deleted).await?;
         sleep(Duration::from_millis(random.u64(0..250))).await;
