@@ -94,7 +94,7 @@ spec:
                         a resource is cpu, memory, ephemeral-storage, hugepages-<size>, or an extended
                         one with its domain, such as nvidia.com/gpu
                       rule: >-
-                        self.all(name, name in ['cpu', 'memory', 'ephemeral-storage'] ||
+                        self.all(name, name in ["cpu", "memory", "ephemeral-storage"] ||
                         name.startsWith('hugepages-') || name.contains('/'))
                     - message: "memory is under a megabyte: a bare number counts bytes and 'm' means thousandths of one, so write 500Mi or 4Gi"
                       rule: "!('memory' in self) || (type(self['memory']) == int ? self['memory'] >= 1000000 : !self['memory'].matches('^[0-9]{0,6}([.][0-9]*)?$|m$'))"

@@ -400,7 +400,7 @@ spec:
                     a resource is cpu, memory, ephemeral-storage, hugepages-<size>, or an extended
                     one with its domain, such as nvidia.com/gpu
                   rule: >-
-                    self.all(name, name in ['cpu', 'memory', 'ephemeral-storage'] ||
+                    self.all(name, name in ["cpu", "memory", "ephemeral-storage"] ||
                     name.startsWith('hugepages-') || name.contains('/'))
                 - message: "memory is under a megabyte: a bare number counts bytes and 'm' means thousandths of one, so write 500Mi or 4Gi"
                   rule: "!('memory' in self) || (type(self['memory']) == int ? self['memory'] >= 1000000 : !self['memory'].matches('^[0-9]{0,6}([.][0-9]*)?$|m$'))"
@@ -425,7 +425,7 @@ spec:
                     a resource is cpu, memory, ephemeral-storage, hugepages-<size>, or an extended
                     one with its domain, such as nvidia.com/gpu
                   rule: >-
-                    self.all(name, name in ['cpu', 'memory', 'ephemeral-storage'] ||
+                    self.all(name, name in ["cpu", "memory", "ephemeral-storage"] ||
                     name.startsWith('hugepages-') || name.contains('/'))
                 - message: "memory is under a megabyte: a bare number counts bytes and 'm' means thousandths of one, so write 500Mi or 4Gi"
                   rule: "!('memory' in self) || (type(self['memory']) == int ? self['memory'] >= 1000000 : !self['memory'].matches('^[0-9]{0,6}([.][0-9]*)?$|m$'))"
@@ -2885,7 +2885,7 @@ spec:
               message: names that start with namespace/ stand for the jobs that have no user
               rule: "!has(self.user) || !self.user.startsWith('namespace/')"
             - fieldPath: .after
-              message: eachIndex is for arrays, each of which may have it 3 times
+              message: eachIndex needs spec.array, and may be set on 3 dependencies at most
               rule: "!has(self.after) || size(self.after.filter(it, it.?eachIndex.orValue(false))) <= (has(self.array) ? 3 : 0)"
           status:
             description: Where the job is in its life, and why.

@@ -75,6 +75,13 @@ pub(crate) fn memory_schema(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+/// Whether a user may name it in a [`ResourceList`].
+pub fn is_resource(name: &str) -> bool {
+    STANDARD.contains(&name) || name.starts_with("hugepages-") || name.contains('/')
+}
+
 /// The schema of a [`ResourceList`] that a user writes.
 pub(crate) fn list_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
@@ -97,8 +104,7 @@ pub(crate) fn list_schema(_: &mut SchemaGenerator) -> Schema {
         },
         "x-kubernetes-validations": [
             rule(
-                "self.all(name, name in ['cpu', 'memory', 'ephemeral-storage'] \
-                 || name.startsWith('hugepages-') || name.contains('/'))",
+                &format!("self.all(name, name in {STANDARD:?} || name.startsWith('hugepages-') || name.contains('/'))"),
                 "a resource is cpu, memory, ephemeral-storage, hugepages-<size>, \
                  or an extended one with its domain, such as nvidia.com/gpu",
             ),

@@ -90,7 +90,9 @@ pub fn spec_rules() -> Vec<Value> {
                 "!has(self.after) || size(self.after.filter(it, it.?eachIndex.orValue(false))) \
                  <= (has(self.array) ? {MAX_EACH_INDEX} : 0)"
             ),
-            &format!("eachIndex is for arrays, each of which may have it {MAX_EACH_INDEX} times"),
+            &format!(
+                "eachIndex needs spec.array, and may be set on {MAX_EACH_INDEX} dependencies at most"
+            ),
         ),
     ]
 }

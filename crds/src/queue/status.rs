@@ -27,7 +27,7 @@ pub struct QueueStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_since: Option<Time>,
 
-    /// Cycles, and the names of Queues and NodeClasses that do not exist.
+    /// Cycles, limits that no job can meet, and the names of Queues and NodeClasses that do not exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<String>,
 

@@ -90,11 +90,7 @@ impl Options {
         let log = Log::parse(&text).with_context(|| cannot("read", &self.log))?;
         let placement = self.placement.clone().unwrap_or_default();
         let workload = Workload::new(&log, self.cluster(&log)?, &[placement], |_| 0);
-        ensure!(
-            workload.misses.is_empty(),
-            "cannot use a placement. {}",
-            workload.misses.join(" ")
-        );
+        ensure!(workload.misses.is_empty(), "cannot replay this. {}", workload.misses.join(" "));
         ensure!(!workload.is_empty(), "no job can be replayed. {}", workload.describe_skipped());
 
         let schedules = self.replay(&workload)?;

@@ -116,6 +116,11 @@ impl<'a> Contest<'a> {
         !self.has_turns || !self.lineage(job).any(|it| self.takes_turns(it) && is_ahead(it))
     }
 
+    /// The nearest party above a job that takes strict turns.
+    pub fn turn_taker(&self, job: usize) -> Option<PartyId> {
+        self.has_turns.then(|| self.lineage(job).find(|&it| self.takes_turns(it)))?
+    }
+
     /// Reorders jobs of one priority so that parties take their turns. `costs` are the jobs' usage.
     pub fn take_turns(&self, jobs: &mut [usize], costs: &[f64]) {
         let mut ranked: Vec<_> = jobs.iter().copied().enumerate().collect();

@@ -40,8 +40,6 @@ pub enum ClusterError {
     Object { object: String, error: String },
     #[error("it has no Queue named {wanted}: name one with --queue. It has: {found}")]
     NoQueue { wanted: String, found: String },
-    #[error("Queue {queue} names NodeClass {class}, which it does not have")]
-    NoClass { queue: String, class: String },
     #[error(
         "none of its {0} Nodes has cores that the queue can use: see their allocatable cpu, labels, taints and readiness"
     )]
@@ -92,13 +90,6 @@ impl Cluster {
         else {
             return Err(ClusterError::NoQueue { wanted: wanted.into(), found: names.join(", ") });
         };
-        for it in &manifests.queues {
-            let is_missing =
-                |name: &&String| manifests.classes.iter().all(|class| class.name_any() != **name);
-            if let Some(class) = it.spec.node_classes.iter().find(is_missing) {
-                return Err(ClusterError::NoClass { queue: it.name_any(), class: class.clone() });
-            }
-        }
         let licenses = manifests.licenses.iter().map(|it| it.name_any()).collect_vec();
         let accounts = manifests.accounts.iter().map(|it| it.name_any()).collect_vec();
         let (listed, layout) = (manifests.nodes.len(), Layout::new(manifests));
@@ -147,7 +138,11 @@ fn check(
     accounts: &[String],
 ) -> Result<(), ClusterError> {
     let of_queue = |name: &str| match layout.routing(name) {
-        Some(routing) => routing.problems.first().cloned(),
+        Some(routing) => {
+            let misses =
+                routing.routes.iter().flat_map(|it| layout.suitable(it, &Placement::default()).1);
+            routing.problems.iter().cloned().chain(misses).next()
+        }
         None => Some(format!("There is no Queue named {name}.")),
     };
     let of_model = |Model { namespace, spec, .. }: &Model| {

@@ -35,7 +35,7 @@ pub struct Workload<'a> {
     users: HashMap<Option<u32>, String>,
     /// The seconds from 1970 to the log's time 0.
     pub(crate) epoch: u32,
-    /// A sentence for each name in a placement that leads nowhere.
+    /// A sentence for each name in a placement that leads nowhere, and each model that matches nothing.
     pub misses: Vec<String>,
 }
 
@@ -69,8 +69,8 @@ pub(crate) enum Skip {
     NoWalltime,
     NoCores,
     NoAccount,
-    Refused,
     OverCap,
+    Refused,
     TooLarge,
     TooMany,
 }
@@ -83,7 +83,7 @@ impl Skip {
             Self::NoWalltime => "with no walltime",
             Self::NoCores => "with no cores",
             Self::NoAccount => "in a namespace with several Accounts",
-            Self::Refused => "that no queue admits",
+            Self::Refused => "outside the limits of every queue",
             Self::OverCap => "over a quota, cap, budget or licence count",
             Self::TooMany => "past the limit of 20 million jobs",
             Self::TooLarge => "too large for the cluster or the placement",
@@ -167,7 +167,10 @@ impl<'a> Workload<'a> {
                 Err(cause) => *skipped.entry(cause).or_default() += 1,
             }
         }
-        let ((sizes, misses), parties) = (sizer.finish(), parties.into_list());
+        let ((sizes, mut misses), parties) = (sizer.finish(), parties.into_list());
+        let idle =
+            models[..own].iter().filter(|model| !log.records.iter().any(|it| model.matches(it)));
+        misses.extend(idle.map(|it| format!("HpcJob {} matches no record of the log.", it.name)));
         let epoch = log.start_time.unwrap_or(0);
         Self { cluster, jobs, skipped, sizes, models, accounts, parties, users, epoch, misses }
     }

@@ -94,7 +94,7 @@ fn manifests_give_nodes_memory_limits_and_promises() {
     for (from, to, complaint) in [
         ("reserveAfter", "reserveAftr", "Queue batch: spec.reserveAftr"),
         ("16Gi", "16GB", "Node n2: \"16GB\" is not an amount of memory"),
-        ("[hpc]", "[gpu]", "NodeClass gpu"),
+        ("[hpc]", "[gpu]", "no NodeClass named gpu"),
         ("name: n2", "name: n1", "listed twice"),
     ] {
         let folder = Folder::with(swf(&JOBS)).and("cluster", CLUSTER.replace(from, to));

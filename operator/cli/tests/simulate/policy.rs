@@ -151,6 +151,11 @@ fn what_a_status_would_report_is_an_error() {
         (object("Account", "a", "parent: a"), "leads back to it"),
         (model(1, "licenses: {solver: 1}"), "no License named solver"),
         (model(1, "account: a"), "No Account named a"),
+        (object("Queue", "default", "quota: {cpus: 1}"), "cpus is not a resource"),
+        (object("NodeClass", "a", "chargeRate: -1"), "cannot be negative"),
+        (model(1, "requeueOn: {max: 4294967295}"), "1000 at most"),
+        (model(2, ""), "matches no record"),
+        (model(1, "").replace("records", "record"), "use berth.dev/records"),
         (model(1, "tasks: 4"), "a replay cannot use spec.tasks"),
         (model(1, "").replace("group=", "grup="), "as in group=3"),
     ] {

@@ -95,7 +95,9 @@ impl Situation<'_> {
             .or_else(|| spec.suspend.then(Ending::suspended))
             .or_else(|| self.suspect_node(attempt.job));
         if let Some(ending) = ending {
-            let saving = self.saving_until(attempt).filter(|_| ending.reason == Reason::Checkpoint);
+            let mut codes = spec.requeue_on.iter().flat_map(|it| &it.exit_codes);
+            let has_saved = codes.any(|&code| Some(code) == ending.exit_code);
+            let saving = self.saving_until(attempt).filter(|_| has_saved);
             return saving.map_or(Judgement::Over(ending), |until| Judgement::Open(Some(until)));
         }
 

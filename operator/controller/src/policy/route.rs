@@ -50,9 +50,11 @@ impl Routing {
         for step in 0.. {
             let Some(way) = ways.pop() else { break };
             if step == MAX_STEPS || routing.routes.len() == MAX_ROUTES {
-                routing
-                    .problems
-                    .push(format!("Only its first {} routes are used.", routing.routes.len()));
+                routing.problems.push(format!(
+                    "Only the first {} routes of Queue {} are used.",
+                    routing.routes.len(),
+                    first.name()
+                ));
                 break;
             }
             let last = way.last().expect("a way has a start");
@@ -61,9 +63,9 @@ impl Routing {
                 match (way.iter().position(|it| it.name() == name), queues.named(name)) {
                     (Some(at), _) => {
                         let cycle = way[at..].iter().map(|it| it.name()).join(" to ");
-                        routing
-                            .problems
-                            .push(format!("Its routes have a cycle: {cycle} to {name}."));
+                        routing.problems.push(format!(
+                            "The routes of Queue {name} have a cycle: {cycle} to {name}."
+                        ));
                     }
                     (_, None) => routing.problems.push(format!(
                         "Queue {} routes to {name}, which does not exist.",

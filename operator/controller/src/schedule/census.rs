@@ -78,7 +78,16 @@ impl<'a> Census<'a> {
             queue.spec.node_classes.iter().filter(|it| self.index.classes.named(it).is_none());
         let of_routes =
             self.index.routing(queue.name()).into_iter().flat_map(|it| it.problems.clone());
+        let crossed = queue.spec.per_job.iter().flat_map(|limits| {
+            let least = resource::amounts(Some(&limits.min));
+            resource::named_amounts(Some(&limits.max))
+                .filter(move |&(name, most)| most < least.get(resource::id(name)))
+        });
         let problems = of_routes
+            .chain(
+                crossed
+                    .map(|(name, _)| format!("Its perJob.min of {name} is above its perJob.max.")),
+            )
             .chain(classes.map(|it| format!("There is no NodeClass named {it}.")))
             .collect_vec();
         let states = [

@@ -111,6 +111,11 @@ fn refusal(job: LiveJob, route: &Route, has_user: bool, inputs: Inputs) -> Optio
             _ if spec.image.is_none() => {
                 format!("Queue {} has no default image: set spec.image.", route.destination())
             }
+            _ if let Some((signal, walltime)) = spec.signal.zip(request.walltime)
+                && signal.seconds_before() >= walltime.seconds() =>
+            {
+                format!("Its signal would come as soon as it starts: set signal.before below its walltime of {walltime}.")
+            }
             Some(path) if !output::is_on_a_volume(path, &spec) => {
                 "Its output is on no volume that the main container can write to: mount one in spec.template.".into()
             }

@@ -3,7 +3,7 @@
 //! A promise stays where it was made. Its job starts sooner if it can, but moving every promise up
 //! whenever a job ends early would cost a write for each, and tell users nothing that they need.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashSet};
 
 use super::Pass;
 use crate::{
@@ -143,12 +143,12 @@ impl Pass<'_> {
             matches!(self.plan.decisions[job], Decision::Wait(_))
                 && (jobs[job].promise.is_some() || jobs[job].due().is_some_and(|due| due <= now))
         };
-        let (mut owed, out_of_turn): (Vec<_>, Vec<_>) =
-            (0..jobs.len()).filter(is_due).partition(|&job| {
-                !matches!(jobs[job].owed, Owed::InTurnAfter(_))
-                    || jobs[job].promise.is_some()
-                    || self.contest.is_in_turn(job)
-            });
+        let needs_turn = |job: usize| {
+            matches!(jobs[job].owed, Owed::InTurnAfter(_)) && jobs[job].promise.is_none()
+        };
+        let (mut owed, out_of_turn): (Vec<_>, Vec<_>) = (0..jobs.len())
+            .filter(is_due)
+            .partition(|&job| !needs_turn(job) || self.contest.is_in_turn(job));
         for job in out_of_turn {
             self.plan.decisions[job] = Decision::Wait(NoPromise::OutOfTurn);
         }
@@ -159,9 +159,11 @@ impl Pass<'_> {
         owed.sort_by_key(|&job| Reverse((jobs[job].promise.is_some(), jobs[job].priority)));
 
         let allowance = |job: usize| usize::from(jobs[job].priority.job > 0);
-        let mut standing = [0; 2];
+        // A turn is good for one promise. With more, a backlog would book the cluster for days.
+        let (mut standing, mut served) = ([0; 2], HashSet::new());
         for job in (0..jobs.len()).filter(|&job| self.promise_of(job).is_some()) {
             standing[allowance(job)] += 1;
+            served.extend(self.contest.turn_taker(job));
         }
         for job in owed {
             let standing = &mut standing[allowance(job)];
@@ -170,12 +172,17 @@ impl Pass<'_> {
             let routes = self.snapshot.routes(job).filter(is_owed);
             if !matches!(self.plan.decisions[job], Decision::Wait(_)) {
                 continue;
+            } else if needs_turn(job)
+                && self.contest.turn_taker(job).is_some_and(|it| served.contains(&it))
+            {
+                self.plan.decisions[job] = Decision::Wait(NoPromise::OutOfTurn);
             } else if *standing >= MAX_PROMISES {
                 self.plan.decisions[job] = Decision::Wait(NoPromise::Limit);
             } else if self.try_start(self.snapshot.routes(job)) {
                 continue;
             } else if let Some((route, room)) = self.earliest_route(routes, Self::first_room) {
                 *standing += 1;
+                served.extend(self.contest.turn_taker(job));
                 self.promise(route, room);
             } else {
                 let why =

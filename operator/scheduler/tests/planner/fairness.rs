@@ -75,6 +75,17 @@ fn a_job_that_cannot_run_costs_neither_its_own_account_nor_another_a_turn() {
 }
 
 #[test]
+fn an_account_whose_turn_it_is_gets_one_promise_and_not_one_for_its_whole_backlog() {
+    let accounts = [0.0, 100.0].map(|usage| party(None, Some(1), usage));
+    let users = [0, 1].map(|account| party(Some(account), None, 0.0));
+    let full = site(1, accounts.into_iter().chain(users)).at(WEEK).busy(0, 1, Time(WEEK + 9));
+    let mut site = queue(queue(full, 2, 2, 60), 3, 1, 60);
+    site.0.jobs.iter_mut().for_each(|job| job.owed = Owed::InTurnAfter(60));
+    let passed_over = Decision::Wait(NoPromise::OutOfTurn);
+    assert_eq!(site.decisions(), [promise(WEEK + 9, [(0, 1)]), passed_over.clone(), passed_over]);
+}
+
+#[test]
 fn a_long_queue_does_not_starve_its_own_large_job() {
     let user = site(2, [party(None, None, 0.0)]).at(WEEK).busy(0, 1, Time(WEEK + 100));
     let mut site = queue(user.job(2).lasting(86_400), 0, LONG_QUEUE as usize, 200);

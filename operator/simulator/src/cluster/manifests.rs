@@ -28,13 +28,8 @@ pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
         let name = value["metadata"]["name"].as_str();
         let object =
             name.map_or_else(|| format!("{kind} number {number}"), |name| format!("{kind} {name}"));
-        let weights =
-            value["spec"]["charge"]["weights"].as_object().into_iter().flat_map(|it| it.values());
-        let is_negative = weights
-            .chain([&value["spec"]["chargeRate"]])
-            .any(|it| it.as_f64().is_some_and(|it| it < 0.0));
+        let fault = out_of_range(&value["spec"]);
         let problem = match name {
-            _ if is_negative => Some("a charge cannot be negative"),
             None => Some("it has no metadata.name"),
             Some(_) => (!seen.insert(object.clone())).then_some("it is listed twice"),
         };
@@ -48,11 +43,26 @@ pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
             "HpcJob" => Model::read(value).map(|it| models.push(it)),
             _ => return Err(ClusterError::Kind(object)),
         };
-        if let Some(error) = problem.map(String::from).or(read.err()) {
+        if let Some(error) = problem.map(String::from).or(read.err()).or(fault) {
             return Err(ClusterError::Object { object, error });
         }
     }
     Ok((manifests, models))
+}
+
+/// What the API server would refuse, and a replay would silently misread.
+fn out_of_range(spec: &Value) -> Option<String> {
+    let entries = |path| spec.pointer(path).and_then(Value::as_object).into_iter().flatten();
+    let limits = ["/perJob/min", "/perJob/max", "/perUser/max", "/quota", "/caps/max"]
+        .into_iter()
+        .flat_map(entries);
+    let mut names = limits.chain(entries("/charge/weights")).map(|(name, _)| name);
+    let mut prices = entries("/charge/weights").map(|(_, it)| it).chain([&spec["chargeRate"]]);
+    let is_negative = prices.any(|it| it.as_f64().is_some_and(|it| it < 0.0));
+    (names
+        .find(|name| !quantity::is_resource(name))
+        .map(|name| format!("{name} is not a resource, such as cpu, memory or nvidia.com/gpu")))
+    .or(is_negative.then(|| "a charge cannot be negative".into()))
 }
 
 /// The `placement` of an HpcJob, in YAML.

@@ -43,6 +43,11 @@ impl Model {
         } else if job.spec.requeue_on.as_ref().is_some_and(|it| it.max() > 1000) {
             return Err("requeueOn.max may be 1000 at most".into());
         }
+        if let Some(key) =
+            job.annotations().keys().find(|it| it.starts_with("berth.dev/") && *it != RECORDS)
+        {
+            return Err(format!("{key} means nothing to a replay: use {RECORDS}"));
+        }
         let conditions = job.annotations().get(RECORDS).into_iter().flat_map(|it| it.split(','));
         Ok(Self {
             name: job.name_any(),

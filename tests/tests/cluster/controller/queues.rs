@@ -33,6 +33,7 @@ async fn a_job_over_a_hard_limit_says_so_at_once() -> Result<()> {
         ),
         ("image: null".into(), Reason::Invalid, "no default image"),
         ("output: /data/out, script: a".into(), Reason::Invalid, "on no volume"),
+        ("script: a, signal: {}, walltime: 40s".into(), Reason::Invalid, "set signal.before below"),
         ("licenses: {a: 1}".into(), Reason::Licenses, "no License named a"),
         ("queue: staff".into(), Reason::QueueLimit, "does not admit jobs from this namespace"),
     ]
@@ -41,8 +42,10 @@ async fn a_job_over_a_hard_limit_says_so_at_once() -> Result<()> {
     {
         assert_mentions(&site.held(&format!("job-{number}"), &spec, reason).await?, words);
     }
+    site.define("Queue", "crossed", "perJob: {min: {cpu: 4}, max: {cpu: 2}}").await?;
+    site.reports("queue/crossed", |it: &QueueStatus| it.state == "Faulty").await?;
     site.kubectl("label namespace default staff=yes").await?;
-    site.running("job-8", 1).await.map(drop)
+    site.running("job-9", 1).await.map(drop)
 }
 
 #[tokio::test]

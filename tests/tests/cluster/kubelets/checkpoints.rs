@@ -63,7 +63,7 @@ async fn programs_are_warned_go_on_from_their_checkpoints_and_keep_their_output(
 
     let ranks = format!(
         "launch: MPI, image: {OPENMPI_IMAGE}, tasks: 2, tasksPerNode: 1, resources: {{cpu: 100m}}, walltime: 1h, \
-         signal: {{name: USR2, before: 2h}}, template: {{spec: {{securityContext: {{runAsUser: 4321}}}}}}, \
+         signal: {{name: USR2, before: 59m59s}}, template: {{spec: {{securityContext: {{runAsUser: 4321}}}}}}, \
          command: [mpirun, sh, -c, 'trap \"echo warned $OMPI_COMM_WORLD_RANK; exit\" USR2; while :; do sleep 0.1; done']"
     );
     assert_eq!(site.outcome("ranks", &ranks, Phase::Succeeded).await?.1, ["warned 0", "warned 1"]);
