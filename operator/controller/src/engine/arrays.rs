@@ -182,7 +182,9 @@ impl Engine {
             }
             return;
         };
-        let (pods, owner) = (self.index.pods_of(key).count(), self.situation(key).owner(key));
+        // Those that a predecessor has deleted may still be there.
+        let pods = self.index.pods_of(key).filter(|(pod, _)| pod.deleted_by.is_none()).count();
+        let owner = self.situation(key).owner(key);
         let Owner::Ended { reason } = owner else {
             self.arrays.pruned.remove(key);
             return;

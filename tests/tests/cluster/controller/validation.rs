@@ -12,7 +12,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("array: {indices: 1-100%5}", "spec.array.indices", "set parallelism"),
     ("array: {indices: 1-2000000}", "spec.array.indices", "up to 1000000"),
     ("after: [{job: a, outcome: ok}]", "spec.after[0].outcome", "\"Succeeded\""),
-    ("after: [{job: a, eachIndex: true}]", "spec.after", "for arrays"),
+    ("after: [{job: a, eachIndex: true}]", "spec.after", "needs spec.array"),
     ("licenses: {fluent: 0}", "spec.licenses.fluent", "greater than or equal to 1"),
     ("signal: {name: KILL}, script: a", "spec.signal.name", "\"USR1\""),
     ("signal: {}", "spec.command", "need a command or a script"),

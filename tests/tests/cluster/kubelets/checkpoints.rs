@@ -26,10 +26,8 @@ async fn programs_are_warned_go_on_from_their_checkpoints_and_keep_their_output(
         )
     };
     site.cluster.apply(&queue("spare", "priority: -1, preemptible: {}")).await?;
-    let solver = format!(
-        "{}, {VOLUME}, resources: {{cpu: 100m}}, output: /data/logs/%j.out",
-        script(SOLVER)
-    );
+    let solver =
+        format!("{}, {VOLUME}, resources: {{cpu: 2}}, output: /data/logs/%j.out", script(SOLVER));
 
     let chain = "walltime: 1h, signal: {name: USR1, before: 59m55s}, requeueOn: {exitCodes: [85]}";
     let (status, _) =
@@ -39,7 +37,7 @@ async fn programs_are_warned_go_on_from_their_checkpoints_and_keep_their_output(
     site.run("victim", &format!("{solver}, queue: spare, signal: {{before: 5m}}")).await?;
     site.prints("victim", "up", 1).await?;
     let sweep = format!(
-        "{VOLUME}, array: {{indices: 1-2}}, placement: {{exclusive: true}}, resources: {{cpu: 100m}}, \
+        "{VOLUME}, array: {{indices: 1-2}}, resources: {{cpu: 3}}, \
          output: /data/logs/%j-%a.out, command: [sh, -c, 'echo case $BERTH_ARRAY_INDEX >&2']"
     );
     site.submit("sweep", &sweep).await?;
