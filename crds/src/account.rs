@@ -148,3 +148,9 @@ pub struct UserLedger {
     /// What was left of that then, after fading by the half-life. Fair share goes by this.
     pub recent_core_seconds: u64,
 }
+
+impl Budget {
+    pub fn core_seconds(self) -> u64 {
+        self.core_hours.saturating_mul(3600)
+    }
+}

@@ -219,6 +219,16 @@ impl HpcJobSpec {
         self.launch == Some(Launch::Mpi)
     }
 
+    /// How many gangs it stands for: 1, unless it is an array.
+    pub fn gangs(&self) -> u32 {
+        self.array.as_ref().map_or(1, |array| array.indices.indices.len() as u32)
+    }
+
+    /// The most of them that may be under way at once.
+    pub fn parallelism(&self) -> usize {
+        self.array.as_ref().and_then(|it| it.parallelism).map_or(usize::MAX, |it| it as usize)
+    }
+
     pub fn fewest_nodes(&self) -> u32 {
         self.tasks_per_node.map_or(1, |each| self.tasks.div_ceil(each))
     }

@@ -313,9 +313,7 @@ fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
     let indices = arrays.into_iter().flat_map(|LiveJob { job, spec, .. }| {
         let indices = jobs.indices_of(&job.key).filter_map(Job::live).filter(|it| !it.spec.cancel);
         let (waiting, started): (Vec<_>, Vec<_>) = indices.partition(is_waiting);
-        let most =
-            spec.array.as_ref().and_then(|it| it.parallelism).map_or(usize::MAX, |it| it as usize);
-        waiting.into_iter().take(most.saturating_sub(started.len()))
+        waiting.into_iter().take(spec.parallelism().saturating_sub(started.len()))
     });
     plain.into_iter().filter(is_waiting).chain(indices).sorted_by_key(|it| it.job.arrival)
 }

@@ -4,7 +4,7 @@
 //! the score, as strict turns would keep short jobs waiting for little gain. But a user with a long
 //! queue takes strict turns too, and so never goes before one who has used less.
 
-use crate::{Snapshot, Time};
+use crate::{Order, Snapshot, Time};
 
 /// A user with this many waiting jobs, or an array as large, takes strict turns.
 pub const LONG_QUEUE: u32 = 1000;
@@ -114,6 +114,13 @@ impl<'a> Contest<'a> {
                 || self.standing(party, 0.0) > rival_usage / rival_shares
         };
         !self.has_turns || !self.lineage(job).any(|it| self.takes_turns(it) && is_ahead(it))
+    }
+
+    /// Whether a job goes before its owner's others whatever their scores. A senior job that may not
+    /// go before others' still does that.
+    pub fn goes_by_age(&self, job: usize) -> bool {
+        let Snapshot { now, order, jobs, .. } = self.snapshot;
+        *order == Order::Arrival || (order.is_senior(&jobs[job], *now) && !self.is_in_turn(job))
     }
 
     /// The nearest party above a job that takes strict turns.

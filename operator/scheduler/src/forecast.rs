@@ -36,7 +36,6 @@ pub fn forecast<'a>(
         let of_route = |it: usize| plan.decisions[it].promise(snapshot.jobs[it].promise.as_ref());
         snapshot.routes(job).find_map(of_route).map(|promise| promise.start)
     };
-    let starts = |route: usize| matches!(plan.decisions[route], Decision::Start(_));
     let contest = Contest::new(snapshot, |_| true);
     // In time every job has room, and uses up its turn.
     let mut waiting = if contest.has_turns {
@@ -44,7 +43,7 @@ pub fn forecast<'a>(
     } else {
         plan.queue.clone()
     };
-    waiting.retain(|&job| !snapshot.jobs[job].is_alternative && !snapshot.routes(job).any(starts));
+    waiting.retain(|&job| !snapshot.jobs[job].is_alternative && !plan.starts(snapshot, job));
     waiting.sort_by_cached_key(|&index| {
         let job = &snapshot.jobs[index];
         let is_first = snapshot.order.is_senior(job, snapshot.now) && contest.is_in_turn(index);

@@ -33,12 +33,9 @@ pub fn queue(
     contest: &Contest,
     mut has_room: impl FnMut(usize) -> bool,
 ) -> Vec<usize> {
-    let Snapshot { now, order, jobs, .. } = snapshot;
+    let Snapshot { now, jobs, .. } = snapshot;
     let key = |(index, job): (usize, &Job)| {
-        // A senior job that may not go before others' still goes before its owner's.
-        let score = if *order == Order::Arrival
-            || (!contest.is_in_turn(index) && order.is_senior(job, *now))
-        {
+        let score = if contest.goes_by_age(index) {
             f64::INFINITY
         } else {
             let waited = f64::from(now.since(job.submitted)) + HEAD_START;

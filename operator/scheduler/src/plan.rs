@@ -1,6 +1,6 @@
 //! What the planner answers. A job is named by its index in the snapshot.
 
-use crate::{NodeId, ReservationId, Time};
+use crate::{NodeId, ReservationId, Snapshot, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
@@ -96,6 +96,13 @@ pub enum Refusal {
     Promised,
     /// It would run into this reservation, or out of its own.
     Reserved(ReservationId),
+}
+
+impl Plan {
+    /// Whether a job starts, by any of its routes.
+    pub fn starts(&self, snapshot: &Snapshot, job: usize) -> bool {
+        self.decisions[snapshot.routes(job)].iter().any(|it| matches!(it, Decision::Start(_)))
+    }
 }
 
 impl Decision {

@@ -107,16 +107,13 @@ impl<'a> Pass<'a> {
 
     /// The shield for a job that is blocked in its place in the queue.
     fn firmness(&self, job: usize) -> Firmness {
-        let Snapshot { now, order, jobs, .. } = self.snapshot;
-        let is_first = *order == Order::Arrival
-            || (!self.contest.is_in_turn(job) && order.is_senior(&jobs[job], *now));
-        if is_first { Firmness::Firm } else { Firmness::Soft }
+        if self.contest.goes_by_age(job) { Firmness::Firm } else { Firmness::Soft }
     }
 
     /// Does what may be done for a job that is blocked.
     fn make_way(&mut self, job: usize, firmness: Firmness) {
         self.preempt(job);
-        if !self.has_started(job) {
+        if !self.plan.starts(self.snapshot, job) {
             self.shield(job, firmness);
         }
     }

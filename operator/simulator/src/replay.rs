@@ -257,9 +257,8 @@ impl<'a> Replay<'a> {
     /// Notes what is forecast for the jobs that have just been submitted, and must wait.
     fn forecast_newcomers(&mut self, plan: &Plan) {
         let now = self.snapshot.now;
-        let starts = |at: usize| matches!(plan.decisions[at], Decision::Start(_));
         let is_waiting = |&at: &usize| {
-            !self.snapshot.jobs[at].is_alternative && !self.snapshot.routes(at).any(starts)
+            !self.snapshot.jobs[at].is_alternative && !plan.starts(&self.snapshot, at)
         };
         let first = self.snapshot.jobs.partition_point(|job| job.submitted < now);
         let count = (first..self.waiting.len()).filter(is_waiting).count();

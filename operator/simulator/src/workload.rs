@@ -117,8 +117,7 @@ impl<'a> Workload<'a> {
         for record in log.records.iter().sorted_by_key(|record| record.submit) {
             let model = models[..own].iter().position(|it| it.matches(record));
             let model = model.unwrap_or_else(|| own + pick(record));
-            let indices =
-                models[model].spec.array.as_ref().map_or(1, |it| it.indices.indices.len() as usize);
+            let indices = models[model].spec.gangs() as usize;
             let job = (|| {
                 let submit = record.submit.ok_or(Skip::NoSubmitTime)?;
                 let run = record.run.ok_or(Skip::NoRunTime)?;

@@ -96,10 +96,7 @@ impl Engine {
         let Some(array) = &spec.array else { return Vec::new() };
         let present = || self.index.jobs.indices_of(&job.key);
         let drafts = present().filter(|it| it.is_draft()).count();
-        let slots = array
-            .parallelism
-            .map_or(usize::MAX, |it| it as usize)
-            .saturating_sub(present().count());
+        let slots = spec.parallelism().saturating_sub(present().count());
         if slots == 0 || drafts >= window {
             return Vec::new();
         }

@@ -127,7 +127,7 @@ impl Situation<'_> {
             progress.active = array::store(members.iter().copied());
         }
 
-        let all = spec.array.as_ref().map_or(0, |array| array.indices.indices.len() as u32);
+        let all = spec.gangs();
         progress.running = members.iter().filter(|(_, it)| it.phase.is_active()).count() as u32;
         [progress.succeeded, progress.failed] =
             [&progress.succeeded_set, &progress.failed_set].map(|it| it.len() as u32);

@@ -46,10 +46,7 @@ impl Cap<'_> {
             }
             Self::Account(name) => of_caps(index.accounts.named(name)?.spec.caps.as_ref()?),
             Self::Budget(_) => {
-                vec![(
-                    resource::core_seconds(),
-                    self.budget(index)?.core_hours.saturating_mul(3600),
-                )]
+                vec![(resource::core_seconds(), self.budget(index)?.core_seconds())]
             }
             Self::License(name) => {
                 vec![(

@@ -144,7 +144,7 @@ impl<'a> Scene<'_, 'a> {
                 shape,
                 is_alternative: candidate.is_alternative,
                 party,
-                indices: spec.array.as_ref().map_or(1, |it| it.indices.indices.len() as u32),
+                indices: spec.gangs(),
                 rate,
                 runtime: candidate.runtime(),
                 guess,

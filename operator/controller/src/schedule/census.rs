@@ -34,10 +34,10 @@ impl<'a> Census<'a> {
     pub fn take(index: &'a Index, now: Timestamp) -> Self {
         let mut counts = HashMap::<_, Count>::new();
         for job in index.jobs.objects().filter_map(Job::live) {
-            let waiting = match (&job.spec.array, &job.status.array) {
-                (_, Some(progress)) => progress.waiting.into(),
-                _ if job.status.phase != Phase::Pending => 0,
-                (array, None) => array.as_ref().map_or(1, |array| array.indices.indices.len()),
+            let waiting = match &job.status.array {
+                Some(progress) => progress.waiting,
+                None if job.status.phase == Phase::Pending => job.spec.gangs(),
+                None => 0,
             };
             if waiting == 0 {
                 continue;
@@ -50,7 +50,7 @@ impl<'a> Census<'a> {
             let licenses = job.spec.licenses.keys().map(|name| Cap::License(name));
             for cap in licenses.chain([Cap::Queue(&job.spec.queue)]) {
                 let count = counts.entry(cap).or_default();
-                count.waiting += waiting;
+                count.waiting += u64::from(waiting);
                 count.waiting_since = count.waiting_since.into_iter().chain(since).min();
             }
         }

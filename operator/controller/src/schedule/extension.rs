@@ -71,10 +71,7 @@ fn commit<'a>(
     let mut after = Vec::new();
     for account in index.family.lineage(&charge.account) {
         let sum = sums.get(account).map_or(cost, |sum| sum.saturating_add(cost));
-        if Cap::Budget(account)
-            .budget(index)
-            .is_some_and(|it| sum > it.core_hours.saturating_mul(3600))
-        {
+        if Cap::Budget(account).budget(index).is_some_and(|it| sum > it.core_seconds()) {
             return Err(format!("too little is left of the budget of Account {account}"));
         }
         after.push((account, sum));

@@ -41,7 +41,7 @@ impl<'a> Pass<'a> {
         let (job, routes) = (&self.snapshot.jobs[index], self.snapshot.routes(index));
         if self.snapshot.victims.is_empty()
             || self.preemptions.effort >= EFFORT
-            || self.has_started(index)
+            || self.plan.starts(self.snapshot, index)
         {
             return;
         }

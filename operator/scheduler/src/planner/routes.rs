@@ -50,12 +50,6 @@ impl<'a> Pass<'a> {
         self.plan.decisions[job] = decision;
     }
 
-    pub(super) fn has_started(&self, job: usize) -> bool {
-        self.plan.decisions[self.snapshot.routes(job)]
-            .iter()
-            .any(|it| matches!(it, Decision::Start(_)))
-    }
-
     /// Whether it has a higher priority, or else less load.
     fn is_better(&self, route: usize, other: usize) -> bool {
         let rank = |job: usize| {

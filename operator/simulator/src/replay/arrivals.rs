@@ -70,8 +70,7 @@ impl<'a> Arrivals<'a> {
             }
         }
         for (&first, array) in &mut self.arrays {
-            let spec = self.workload.models[jobs[first].model].spec.array.as_ref();
-            let slots = spec.and_then(|it| it.parallelism).map_or(usize::MAX, |it| it as usize);
+            let slots = self.workload.models[jobs[first].model].spec.parallelism();
             while array.next < jobs[first].indices
                 && array.waiting < DRAFTS
                 && array.next - array.ended < slots
