@@ -117,7 +117,9 @@ impl Kubelets {
     }
 
     async fn confirm_deletion(&self, pod: &Pod) -> Result<()> {
-        if pod.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0) {
+        // A client that dies during its delete can leave a pod with no grace and no finalizer.
+        let is_left = |grace| grace > 0 || pod.finalizers().is_empty();
+        if pod.metadata.deletion_grace_period_seconds.is_some_and(is_left) {
             let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
             let at_once = DeleteParams::default().grace_period(0).preconditions(same_pod);
             self.pods_beside(pod).delete(&pod.name_any(), &at_once).await?;
