@@ -106,6 +106,13 @@ spec:
                       rule: >-
                         self.matches('^[0-9]*[.]?[0-9]+[MGT]i?$') &&
                         quantity(self).isGreaterThan(quantity('0'))
+                  prologue:
+                    description: >-
+                      Shell commands to run before each job's `script`, and in its shell, such as
+                      those that define `module`. To stop the job, exit with an error.
+                    maxLength: 16384
+                    minLength: 1
+                    type: string
                   template:
                     description: A pod template, as in an HpcJob. The job's own is merged over it.
                     properties:
@@ -2677,6 +2684,64 @@ spec:
                     rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                 maxItems: 64
                 type: array
+              siteNames:
+                description: >-
+                  What the site's own names mean in the job scripts that `berth submit` sends
+                  here.
+                properties:
+                  parallelEnvironments:
+                    additionalProperties:
+                      properties:
+                        oneNode:
+                          description: All slots are on one node.
+                          type: boolean
+                        slotsPerNode:
+                          description: Each node has this many slots.
+                          format: uint32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          type: integer
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either oneNode or slotsPerNode
+                        rule: "!(self.?oneNode.orValue(false) && has(self.slotsPerNode))"
+                    description: >-
+                      Grid Engine's parallel environments, by name. With `{}`, the slots may be on
+                      any nodes.
+                    maxProperties: 256
+                    type: object
+                  resources:
+                    additionalProperties:
+                      properties:
+                        means:
+                          description: >-
+                            A Feature of a NodeClass, a Resource of a pod, a License, or Nothing, which
+                            draws a warning.
+                          enum:
+                          - Feature
+                          - Resource
+                          - License
+                          - Nothing
+                          type: string
+                        name:
+                          description: "Berth's name for it, such as amd.com/gpu or memory. Left out: the same name. A Feature with a value, as in model=rome, is named by that value."
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        perTask:
+                          description: >-
+                            The amount is for each task or slot. Otherwise a Resource is for each node or
+                            chunk, and a License for the job.
+                          type: boolean
+                      required:
+                      - means
+                      type: object
+                    description: >-
+                      Custom resources by name, as in the `-l` of PBS and Grid Engine and in Slurm's
+                      `--gres`. Unless it is listed here, `gpu` means nvidia.com/gpu.
+                    maxProperties: 256
+                    type: object
+                type: object
               starting:
                 description: "With false, its waiting jobs are held. Left out: true."
                 type: boolean

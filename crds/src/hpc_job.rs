@@ -8,7 +8,7 @@ mod rules;
 mod status;
 mod template;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::EnvVar;
 use kube::CustomResource;
@@ -25,14 +25,14 @@ pub use self::{
     template::{MAIN_CONTAINER, Template, TemplateMetadata},
 };
 use crate::{
-    Walltime,
+    Delay, Walltime,
     quantity::{self, ResourceList},
     queue,
     schema::{self, Borrowed},
 };
 
-/// What to run, and what it needs. Only `suspend`, `cancel`, `retries`, `requeueOn`, `walltime` and
-/// `array.parallelism` can be edited once the job has left the queue.
+/// What to run, and what it needs. Only `suspend`, `cancel`, `retries`, `requeueOn`, `walltime`,
+/// `ttlAfterFinished` and `array.parallelism` can be edited once the job has left the queue.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "berth.dev",
@@ -126,6 +126,11 @@ pub struct HpcJobSpec {
     #[schemars(length(min = 1, max = 65_536))]
     pub script: Option<String>,
 
+    /// The batch system that the script was written for: Slurm, PBS or GridEngine. It then finds
+    /// its nodes in that system's variables, and can run `srun` and `scontrol show hostnames`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dialect: Option<Dialect>,
+
     /// Environment variables, as in a container.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "env_schema")]
@@ -183,10 +188,16 @@ pub struct HpcJobSpec {
     pub signal: Option<Signal>,
 
     /// A file on a mounted volume to add the output to. %j stands for the job's name, %a for the
-    /// array index, %t for the pod's index, %r for the attempt, %N for the node and %% for %.
+    /// array index, %t for the pod's index, %r for the attempt, %N for the node and %% for %. A
+    /// width pads a number with zeros, as in %3a.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub output: Option<String>,
+
+    /// A file like `output`, which then takes the standard error in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub error_output: Option<String>,
 
     /// When else to run the gang again from its start.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -200,6 +211,11 @@ pub struct HpcJobSpec {
     #[serde(default)]
     pub cancel: bool,
 
+    /// Deletes the job, with its pods and their logs, this long after it has finished, such as 7d.
+    /// Left out, it stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl_after_finished: Option<Delay>,
+
     /// A pod template, for volumes, security contexts, node selectors and the rest. The job's own
     /// container is named `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -212,6 +228,37 @@ pub enum Launch {
     Each,
     #[serde(rename = "MPI")]
     Mpi,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Dialect {
+    Slurm,
+    #[serde(rename = "PBS")]
+    Pbs,
+    GridEngine,
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Reads a name in any case.
+impl FromStr for Dialect {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::Slurm, Self::Pbs, Self::GridEngine].into_iter();
+        all.find(|it| it.to_string().eq_ignore_ascii_case(text))
+            .ok_or("choose Slurm, PBS or GridEngine")
+    }
+}
+
+impl Default for HpcJobSpec {
+    fn default() -> Self {
+        serde_json::from_str("{}").expect("no field is required")
+    }
 }
 
 impl HpcJobSpec {
@@ -235,6 +282,10 @@ impl HpcJobSpec {
 
     pub fn flees_slow_nodes(&self) -> bool {
         self.requeue_on.as_ref().is_some_and(|it| it.slow_node)
+    }
+
+    pub fn output_files(&self) -> impl Iterator<Item = &String> {
+        self.output.iter().chain(&self.error_output)
     }
 
     pub fn placement(&self) -> &Placement {

@@ -1,4 +1,4 @@
-//! What Berth writes on the pods that it makes, and reads from nodes.
+//! What Berth writes on the pods and jobs that it makes, and reads from nodes.
 
 /// The job's name, shortened with a hash if it is longer than a label may be.
 pub const JOB: &str = "berth.dev/job";
@@ -24,3 +24,9 @@ pub const FINALIZER: &str = "berth.dev/outcome";
 /// An annotation on a Node, with a time. Runs that began before then are no evidence that the node
 /// is slow.
 pub const CLEARED: &str = "berth.dev/cleared";
+
+/// On a job from `berth submit`, the number that its script knows it by.
+pub const NUMBER: &str = "berth.dev/number";
+
+/// On such a job, its name without that number. Several jobs may share it.
+pub const TITLE: &str = "berth.dev/title";

@@ -14,13 +14,14 @@ pub mod node_class;
 pub mod percent;
 pub mod quantity;
 pub mod queue;
+mod reference;
 pub mod reservation;
 mod schema;
 pub mod walltime;
 
 pub use account::{Account, AccountSpec, AccountStatus};
 pub use hostlist::HostList;
-pub use hpc_job::{HpcJob, HpcJobSpec, HpcJobStatus, Launch, Phase, Reason};
+pub use hpc_job::{Dialect, HpcJob, HpcJobSpec, HpcJobStatus, Launch, Phase, Reason};
 pub use indices::{IndexList, Indices};
 pub use license::{License, LicenseSpec, LicenseStatus};
 pub use node_class::{NodeClass, NodeClassSpec, NodeClassStatus};

@@ -1,6 +1,7 @@
 //! The Queue kind.
 
 mod limits;
+mod site_names;
 mod status;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     limits::{Caps, PerJob},
+    site_names::{Meaning, MeaningKind, ParallelEnvironment, SiteNames},
     status::QueueStatus,
 };
 use crate::{
@@ -108,6 +110,10 @@ pub struct QueueSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub defaults: Option<Defaults>,
 
+    /// What the site's own names mean in the job scripts that `berth submit` sends here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_names: Option<SiteNames>,
+
     /// What memory and devices cost. A job is charged on each node for the largest of its cores,
     /// its memory in cores and its devices in cores.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,6 +149,12 @@ pub struct Defaults {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub image: Option<String>,
+
+    /// Shell commands to run before each job's `script`, and in its shell, such as those that
+    /// define `module`. To stop the job, exit with an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 16_384))]
+    pub prologue: Option<String>,
 
     /// A pod template, as in an HpcJob. The job's own is merged over it.
     #[serde(skip_serializing_if = "Option::is_none")]

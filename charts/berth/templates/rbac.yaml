@@ -14,6 +14,10 @@ rules:
   - apiGroups: [berth.dev]
     resources: [hpcjobs, queues, nodeclasses, reservations, accounts, licenses]
     verbs: [list, watch]
+  # For spec.ttlAfterFinished.
+  - apiGroups: [berth.dev]
+    resources: [hpcjobs]
+    verbs: [delete]
   # The status alone: the operator cannot write a job's spec.
   - apiGroups: [berth.dev]
     resources:

@@ -13,7 +13,8 @@ const MAX_EACH_INDEX: u32 = 3;
 const MPI_LAUNCHER: &str = r"(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?";
 
 /// The fields that still mean something after a job has left the queue, and one that never changes.
-const UNFROZEN: [&str; 5] = ["suspend", "cancel", "retries", "requeueOn", "user"];
+const UNFROZEN: [&str; 6] =
+    ["suspend", "cancel", "retries", "requeueOn", "ttlAfterFinished", "user"];
 
 pub fn spec_rules() -> Vec<Value> {
     let is_mpi = "self.?launch.orValue('Each') == 'MPI'";
@@ -64,15 +65,18 @@ pub fn spec_rules() -> Vec<Value> {
             "!has(self.workingDir) || self.workingDir.startsWith('/')",
             "must be an absolute path, such as /data/run",
         ),
-        field_rule(
-            "output",
-            "!has(self.output) || self.output.matches('^/([^%]|%[jatrN%])*([^%/]|%[jatrN%])$')",
-            "must be a file's absolute path, in which % stands only before j, a, t, r, N or %",
-        ),
+        output_rule("output"),
+        output_rule("errorOutput"),
         field_rule(
             "command",
-            "!(has(self.output) || has(self.signal)) || has(self.command) || has(self.script)",
-            "output and signal need a command or a script, which Berth's agent then runs",
+            "!(has(self.output) || has(self.errorOutput) || has(self.signal) || has(self.dialect)) \
+             || has(self.command) || has(self.script)",
+            "output, signal and dialect need a command or a script, which Berth's agent then runs",
+        ),
+        field_rule(
+            "dialect",
+            &format!("!has(self.dialect) || self.tasks == 1 || {is_mpi}"),
+            "a batch script runs once: set launch: MPI",
         ),
         field_rule(
             "user",
@@ -95,6 +99,17 @@ pub fn spec_rules() -> Vec<Value> {
             ),
         ),
     ]
+}
+
+fn output_rule(field: &str) -> Value {
+    const SYMBOL: &str = "%[0-9]?[atr]|%[jN%]";
+    field_rule(
+        field,
+        &format!(
+            "!has(self.{field}) || self.{field}.matches('^/([^%]|{SYMBOL})*([^%/]|{SYMBOL})$')"
+        ),
+        "must be a file's absolute path, in which % stands only before j, a, t, r, N or %",
+    )
 }
 
 /// Freezes the spec outside the queue. Only a rule on the whole object can see the phase.

@@ -9,10 +9,20 @@ pub const HOME_DIR: &str = "/run/berth/agent";
 /// The agent's path in a job's `main` container.
 pub const INSTALLED: &str = "/run/berth/agent/berth-agent";
 
+/// Where a batch script finds `srun` and `scontrol`.
+pub const PROGRAMS_DIR: &str = "/run/berth/agent/bin";
+
+/// The init container's copy of /etc/hosts, beside the agent.
+pub const HOSTS_COPY: &str = "hosts";
+
+/// The variable that holds the number by which a batch script knows its job.
+pub const NUMBER_VARIABLE: &str = "BERTH_JOB_NUMBER";
+
 /// Where the attempt's Secret is mounted.
 pub const KEYS_DIR: &str = "/run/berth/keys";
 
-/// The first pod's list of the gang: one `ADDRESS SLOTS` line a pod, its own first.
+/// The first pod's list of the gang: one `ADDRESS SLOTS` line a pod, its own first. For a batch
+/// script, each line goes on with `HOST CORES`.
 ///
 /// It is a downward API file, which stays empty until every pod has an address.
 pub const GANG_FILE: &str = "/run/berth/job/gang";

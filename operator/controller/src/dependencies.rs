@@ -49,6 +49,18 @@ impl Dependencies {
         self.known.get(job)
     }
 
+    /// Whether a successor would need a finished job to tell what its dependents may do.
+    pub fn has_unrecorded_outcome(&self, job: &Job, index: &Index) -> bool {
+        let neighbours = self.known.iter().filter(|(key, _)| key.namespace == job.key.namespace);
+        let mut dependents =
+            neighbours.filter_map(|(key, it)| Some((index.jobs.get(key)?.live()?, it)));
+        dependents.any(|(dependent, readiness)| {
+            !dependent.status.phase.is_final()
+                && dependent.spec.after.iter().any(|it| it.job == job.name)
+                && dependent.status.met_dependencies != readiness.met
+        })
+    }
+
     pub fn observe(&mut self, old: Option<&Arc<Job>>, new: Option<&Arc<Job>>) {
         self.stale.extend(old.or(new).map(|job| job.key.namespace.clone()));
         match (old, new) {

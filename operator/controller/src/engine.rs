@@ -47,6 +47,7 @@ use crate::{
     health::Readiness,
     index::{Index, Watches},
     lifecycle::Memory,
+    metrics::Metrics,
     model::{Key, job::Job},
     schedule::{Inputs, Scheduler},
 };
@@ -62,6 +63,7 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 pub struct Engine {
     executor: Executor,
     settings: Arc<Settings>,
+    metrics: Metrics,
     index: Index,
     scheduler: Scheduler,
     memories: HashMap<Key, Memory>,
@@ -87,10 +89,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(executor: Executor, settings: Arc<Settings>) -> Self {
+    pub fn new(executor: Executor, settings: Arc<Settings>, metrics: Metrics) -> Self {
         Self {
             executor,
             settings,
+            metrics,
             index: Index::default(),
             scheduler: Scheduler::default(),
             memories: HashMap::new(),
@@ -162,6 +165,7 @@ impl Engine {
         } else if std::mem::take(&mut self.needs_plan) {
             let began = Instant::now();
             self.plan();
+            self.metrics.on_pass(began.elapsed());
             self.rest_until = Timestamp::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         }
         // An index touches its array.

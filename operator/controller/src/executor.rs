@@ -29,6 +29,7 @@ use crate::{
     gang::{DEADLINE_ANNOTATION, GANG_ANNOTATION},
     lease::Term,
     lifecycle::{Chore, Step},
+    metrics::Metrics,
     model::{
         job::{Job, RawJob},
         member::HALT_DEADLINE_SECONDS,
@@ -47,14 +48,15 @@ pub type PodResult = (String, Result<Option<Pod>, Error>);
 pub enum Outcome {
     /// The job as it is now, and the event to publish about it.
     Recorded(Result<Box<(RawJob, Option<Event>)>, Error>),
+    Expired(Result<(), Error>),
     KeysCreated(Result<(), Error>),
     PodsCreated(Vec<PodResult>),
     PodsChanged(Vec<PodResult>),
 }
 
 impl Executor {
-    pub fn new(client: Client, term: Term) -> Self {
-        Self { client, gate: Gate::new(term) }
+    pub fn new(client: Client, term: Term, metrics: Metrics) -> Self {
+        Self { client, gate: Gate::new(term, metrics) }
     }
 
     pub async fn execute(&self, namespace: &str, step: Step) -> Outcome {
@@ -72,6 +74,7 @@ impl Executor {
             Step::PublishGang { pod, gang } => {
                 Outcome::PodsChanged(vec![self.publish_gang(namespace, pod, gang).await])
             }
+            Step::Expire(job) => Outcome::Expired(self.delete_job(&job).await),
             Step::Tidy(chores) => Outcome::PodsChanged(self.tidy(namespace, chores).await),
         }
     }
@@ -103,6 +106,18 @@ impl Executor {
         self.gate
             .send(namespace, Lane::Reports, jobs.patch_status(&job.name, &params, &patch))
             .await
+    }
+
+    /// Fails if the job has changed since it was seen, as its owner may have asked to keep it.
+    async fn delete_job(&self, job: &Job) -> Result<(), Error> {
+        let namespace = &job.key.namespace;
+        let params = DeleteParams::background().preconditions(Preconditions {
+            resource_version: Some(job.resource_version.clone()),
+            uid: Some(job.key.uid().into()),
+        });
+        let jobs = self.api::<RawJob>(namespace);
+        unless_gone(self.gate.send(namespace, Lane::Reports, jobs.delete(&job.name, &params)).await)
+            .map(drop)
     }
 
     /// Replaces the status of an object that has no namespace.

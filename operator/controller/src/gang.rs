@@ -1,9 +1,11 @@
 //! How a job's tasks become pods.
 
+mod draft;
 mod identity;
 mod names;
 pub mod output;
 mod pod;
+pub mod script;
 
 use std::collections::BTreeMap;
 
@@ -15,8 +17,9 @@ use berth_crds::{
 use k8s_openapi::api::core::v1::ResourceRequirements;
 
 pub use self::{
+    draft::{AGENT_CONTAINER, DEADLINE_ANNOTATION, GANG_ANNOTATION},
     identity::Identity,
-    pod::{AGENT_CONTAINER, Blueprint, DEADLINE_ANNOTATION, GANG_ANNOTATION},
+    pod::Blueprint,
 };
 use crate::model::{policy::Limits, resource::named_amounts};
 
@@ -50,6 +53,17 @@ pub fn members<'a>(spec: &HpcJobSpec, allocation: &'a [NodeShare]) -> Vec<Member
     members
 }
 
+/// A pod's line in [`berth_agent::contract::GANG_FILE`]. An exclusive job has `node_cpu` to itself.
+pub fn line(spec: &HpcJobSpec, member: &Member, address: &str, node_cpu: u64) -> String {
+    let Member { tasks, node, .. } = *member;
+    if spec.dialect.is_none() {
+        return format!("{address} {tasks}\n");
+    }
+    let asked = task_cores(spec) * u64::from(tasks);
+    let cores = if spec.placement().exclusive { asked.max(node_cpu / 1000) } else { asked };
+    format!("{address} {tasks} {} {cores}\n", names::host(node))
+}
+
 pub fn host_list(allocation: &[NodeShare]) -> String {
     hostlist::abridge(allocation.iter().map(|share| share.node.as_str()))
 }
@@ -57,6 +71,11 @@ pub fn host_list(allocation: &[NodeShare]) -> String {
 /// The millicores of one task.
 pub fn task_cpu(spec: &HpcJobSpec) -> u64 {
     spec.resources.get("cpu").and_then(|cpu| quantity::amount("cpu", cpu)).unwrap_or(1000)
+}
+
+/// The threads that one task may run.
+fn task_cores(spec: &HpcJobSpec) -> u64 {
+    (task_cpu(spec) / 1000).max(1)
 }
 
 /// The resources of a `main` container. CPU has no limit unless the namespace demands one, as

@@ -1,4 +1,4 @@
-//! `/healthz` and `/readyz`.
+//! `/healthz`, `/readyz` and `/metrics`.
 
 use std::{
     io,
@@ -8,8 +8,17 @@ use std::{
     },
 };
 
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
 use tokio::net::TcpListener;
+
+use crate::metrics::Metrics;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// A standby is ready while it can read the lease, and a leader once it has seen the whole cluster.
 #[derive(Clone, Default)]
@@ -21,10 +30,14 @@ impl Readiness {
     }
 }
 
-pub async fn serve(address: &str) -> io::Result<Readiness> {
+pub async fn serve(address: &str, metrics: Metrics) -> io::Result<Readiness> {
     let listener = TcpListener::bind(address).await?;
     let readiness = Readiness::default();
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
+    let scrape = async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.encode());
+    let routes = Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready));
     tokio::spawn(axum::serve(listener, routes.with_state(readiness.clone())).into_future());
     Ok(readiness)
 }

@@ -21,6 +21,7 @@ mod index;
 mod layout;
 mod lease;
 mod lifecycle;
+mod metrics;
 mod model;
 mod operator;
 pub mod policy;
@@ -31,8 +32,12 @@ mod uninstall;
 
 pub use self::{
     client::connect,
+    gang::{
+        output::{is_on_a_volume, mounts_over},
+        script::interpreter,
+    },
     layout::{Layout, Manifests},
-    model::lap::digest,
+    model::{array::load as active_indices, lap::digest, reservation::windows_of},
     operator::run,
     settings::Settings,
     uninstall::clean_up,

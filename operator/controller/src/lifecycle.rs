@@ -7,6 +7,7 @@ mod array;
 mod attempt;
 mod billing;
 pub mod conditions;
+mod expiry;
 mod judge;
 mod launch;
 mod preemption;
@@ -60,7 +61,7 @@ pub const STOP_MARGIN: Duration = Duration::from_secs(15);
 
 pub enum Next {
     Do(Step),
-    /// Say why a job waits, when there is time.
+    /// Say why a job waits, or delete one that has expired, when there is time.
     Explain(Step),
     /// Bring its estimate or wording up to date, when there is time to spare.
     Refresh(Step),
@@ -79,6 +80,8 @@ pub enum Step {
         gang: String,
     },
     Tidy(Vec<(String, Chore)>),
+    /// Delete this version of a finished job.
+    Expire(Arc<Job>),
 }
 
 /// What this process knows about a job beyond the cluster. Losing it costs only time.
@@ -146,6 +149,7 @@ impl Situation<'_> {
         let chores: Vec<_> = self.chores(key).take(BATCH).collect();
         match next {
             _ if !chores.is_empty() => Next::Do(Step::Tidy(chores)),
+            Next::Idle(None) if let Some(next) = job.and_then(|job| self.expiry(job)) => next,
             Next::Idle(None) => Next::Idle(self.last_call(key)),
             next => next,
         }

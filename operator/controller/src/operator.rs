@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Settings, connect, engine::Engine, executor::Executor, health, lease::Election, setup,
+    Settings, connect, engine::Engine, executor::Executor, health, lease::Election,
+    metrics::Metrics, setup,
 };
 
 /// Runs until `shutdown` is cancelled.
@@ -18,7 +19,8 @@ pub async fn run(config: Config, settings: Settings, shutdown: CancellationToken
     let mut election = Election::new(connect(config)?, &settings);
     let settings = Arc::new(settings);
 
-    let ready = health::serve(&settings.listen)
+    let metrics = Metrics::default();
+    let ready = health::serve(&settings.listen, metrics.clone())
         .await
         .with_context(|| format!("cannot listen on {}", settings.listen))?;
     shutdown.run_until_cancelled(setup::check_crds(&client)).await.transpose()?;
@@ -26,10 +28,12 @@ pub async fn run(config: Config, settings: Settings, shutdown: CancellationToken
     while let Some(term) = shutdown.run_until_cancelled(election.win(&ready)).await {
         info!("leading");
         ready.set(false);
+        metrics.set_leading(true);
         let lead = async {
             let first_queue = setup::ensure_first_queue(&client, &settings);
             shutdown.run_until_cancelled(first_queue).await;
-            let engine = Engine::new(Executor::new(client.clone(), term.clone()), settings.clone());
+            let executor = Executor::new(client.clone(), term.clone(), metrics.clone());
+            let engine = Engine::new(executor, settings.clone(), metrics.clone());
             engine.run(&client, &ready, &shutdown).await;
         };
         // On a task of its own, a renewal never waits for a long planning pass.
@@ -42,6 +46,7 @@ pub async fn run(config: Config, settings: Settings, shutdown: CancellationToken
                 holding.await?
             }
         };
+        metrics.set_leading(false);
     }
     info!("stopped");
     Ok(())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The host and port of the health endpoints.
+    /// The host and port of the health endpoints and the metrics.
     pub listen: String,
     /// Where the lease lives.
     pub namespace: String,

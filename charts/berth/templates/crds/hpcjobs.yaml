@@ -67,8 +67,8 @@ spec:
           spec:
             description: >-
               What to run, and what it needs. Only `suspend`, `cancel`, `retries`,
-              `requeueOn`, `walltime` and `array.parallelism` can be edited once the job has left the
-              queue.
+              `requeueOn`, `walltime`, `ttlAfterFinished` and `array.parallelism` can be edited once the
+              job has left the queue.
             properties:
               account:
                 description: >-
@@ -145,6 +145,13 @@ spec:
                 maxItems: 4096
                 minItems: 1
                 type: array
+              dialect:
+                description: "The batch system that the script was written for: Slurm, PBS or GridEngine. It then finds its nodes in that system's variables, and can run `srun` and `scontrol show hostnames`."
+                enum:
+                - Slurm
+                - PBS
+                - GridEngine
+                type: string
               env:
                 description: Environment variables, as in a container.
                 items:
@@ -221,6 +228,10 @@ spec:
                   type: object
                 maxItems: 1024
                 type: array
+              errorOutput:
+                description: A file like `output`, which then takes the standard error in its place.
+                maxLength: 1024
+                type: string
               image:
                 description: "The container image to run. Left out: the queue's default."
                 maxLength: 1024
@@ -244,7 +255,7 @@ spec:
                 description: >-
                   A file on a mounted volume to add the output to. %j stands for the job's name,
                   %a for the array index, %t for the pod's index, %r for the attempt, %N for the
-                  node and %% for %.
+                  node and %% for %. A width pads a number with zeros, as in %3a.
                 maxLength: 1024
                 type: string
               placement:
@@ -2821,6 +2832,18 @@ spec:
                         type: array
                     type: object
                 type: object
+              ttlAfterFinished:
+                description: >-
+                  Deletes the job, with its pods and their logs, this long after it has finished,
+                  such as 7d. Left out, it stays.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
+                    1-12:00:00
+                  rule: >-
+                    type(self) == string && self != '' &&
+                    self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
               user:
                 description: "Whose job it is: your name as `kubectl auth whoami` gives it. It cannot be changed. Jobs without it count as one user in each namespace."
                 maxLength: 253
@@ -2872,10 +2895,18 @@ spec:
               rule: "!has(self.workingDir) || self.workingDir.startsWith('/')"
             - fieldPath: .output
               message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
-              rule: "!has(self.output) || self.output.matches('^/([^%]|%[jatrN%])*([^%/]|%[jatrN%])$')"
+              rule: "!has(self.output) || self.output.matches('^/([^%]|%[0-9]?[atr]|%[jN%])*([^%/]|%[0-9]?[atr]|%[jN%])$')"
+            - fieldPath: .errorOutput
+              message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
+              rule: "!has(self.errorOutput) || self.errorOutput.matches('^/([^%]|%[0-9]?[atr]|%[jN%])*([^%/]|%[0-9]?[atr]|%[jN%])$')"
             - fieldPath: .command
-              message: output and signal need a command or a script, which Berth's agent then runs
-              rule: "!(has(self.output) || has(self.signal)) || has(self.command) || has(self.script)"
+              message: >-
+                output, signal and dialect need a command or a script, which Berth's agent then
+                runs
+              rule: "!(has(self.output) || has(self.errorOutput) || has(self.signal) || has(self.dialect)) || has(self.command) || has(self.script)"
+            - fieldPath: .dialect
+              message: "a batch script runs once: set launch: MPI"
+              rule: "!has(self.dialect) || self.tasks == 1 || self.?launch.orValue('Each') == 'MPI'"
             - fieldPath: .user
               message: "cannot be changed: delete the job and create a new one"
               rule: >-
@@ -3325,9 +3356,15 @@ spec:
         - fieldPath: .spec.command
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command))"
+        - fieldPath: .spec.dialect
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.dialect) && has(oldSelf.spec.dialect) ? self.spec.dialect == oldSelf.spec.dialect : has(self.spec.dialect) == has(oldSelf.spec.dialect))"
         - fieldPath: .spec.env
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.env) && has(oldSelf.spec.env) ? self.spec.env == oldSelf.spec.env : has(self.spec.env) == has(oldSelf.spec.env))"
+        - fieldPath: .spec.errorOutput
+          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.errorOutput) && has(oldSelf.spec.errorOutput) ? self.spec.errorOutput == oldSelf.spec.errorOutput : has(self.spec.errorOutput) == has(oldSelf.spec.errorOutput))"
         - fieldPath: .spec.image
           message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
           rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.image) && has(oldSelf.spec.image) ? self.spec.image == oldSelf.spec.image : has(self.spec.image) == has(oldSelf.spec.image))"

@@ -38,6 +38,7 @@ impl Engine {
         }
         let phase = self.index.jobs.get(&key).and_then(|job| job.phase());
         for (attempt, bill) in self.situation(&key).bills(&key) {
+            self.metrics.on_attempt_ended(bill.ticket.queues.last(), &bill.outcome, &self.index);
             self.books.enter(attempt, bill, &self.index);
         }
         self.drop_stale_staging(&key);

@@ -105,6 +105,9 @@ impl Engine {
                     );
                 }
             }
+            if let (Some(old), Some(new)) = (&delta.old, &delta.new) {
+                self.metrics.on_job_changed(old, new, &self.index);
+            }
             self.dependencies.observe(delta.old.as_ref(), delta.new.as_ref());
             self.reports.are_stale = true;
             if delta.new.as_deref().is_none_or(|it| it.deletion.is_some()) {

@@ -69,6 +69,7 @@ impl Engine {
         }
         (reports.are_stale, reports.next) = (false, now + INTERVAL);
         self.books.forget_old(&self.index, now);
+        self.metrics.take_census(&self.index);
         for (it, status) in self.scheduler.class_statuses(&self.index) {
             self.report_if_new(Subject::Class, &it.version, &it.status, status, Update::Class);
         }

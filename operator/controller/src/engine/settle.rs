@@ -90,6 +90,9 @@ impl Engine {
                 }
                 Ok(())
             }
+            Outcome::Expired(result) => {
+                result.map(|()| self.observe_job(Change::Remove(key.clone())))
+            }
             Outcome::KeysCreated(result) => {
                 self.memories.entry(key.clone()).or_default().keys_created = result.is_ok();
                 result.or_else(|error| self.abandon_if_refused(key, error))

@@ -9,7 +9,10 @@ use std::{
 use kube::core::Status;
 use tokio::{sync::Semaphore, time::timeout};
 
-use crate::lease::Term;
+use crate::{
+    lease::Term,
+    metrics::{Metrics, RESULTS},
+};
 
 /// More than one namespace can take, so that its slow webhook leaves room for the others.
 const IN_ALL: usize = 128;
@@ -82,13 +85,14 @@ type Lanes = HashMap<(String, Lane), Weak<Semaphore>>;
 #[derive(Clone)]
 pub struct Gate {
     term: Term,
+    metrics: Metrics,
     in_all: Arc<Semaphore>,
     lanes: Arc<Mutex<Lanes>>,
 }
 
 impl Gate {
-    pub fn new(term: Term) -> Self {
-        Self { term, in_all: Arc::new(Semaphore::new(IN_ALL)), lanes: Arc::default() }
+    pub fn new(term: Term, metrics: Metrics) -> Self {
+        Self { term, metrics, in_all: Arc::new(Semaphore::new(IN_ALL)), lanes: Arc::default() }
     }
 
     pub async fn send<T>(
@@ -102,7 +106,16 @@ impl Gate {
         if !self.term.holds() {
             return Err(Error::transient("the lease has run out"));
         }
-        Ok(timeout(TIMEOUT, request).await.map_err(Error::transient)??)
+        let answer =
+            timeout(TIMEOUT, request).await.map_err(Error::transient).and_then(|it| Ok(it?));
+        let [ok, refused, conflict, failed] = RESULTS;
+        self.metrics.on_request(match &answer {
+            Ok(_) => ok,
+            Err(Error::Refused(_)) => refused,
+            Err(Error::Conflict) => conflict,
+            Err(Error::Transient(_)) => failed,
+        });
+        answer
     }
 
     fn semaphore(&self, namespace: &str, lane: Lane) -> Arc<Semaphore> {

@@ -29,6 +29,11 @@ pub fn pod(prefix: &str, attempt: u32, index: u32) -> String {
     format!("{prefix}-{attempt}-{index}")
 }
 
+/// What a batch script calls its pod on a node. It is the node's name if a host can have that.
+pub fn host(node: &str) -> String {
+    label(&node.replace('.', "-"))
+}
+
 /// Random, so that nobody can put a Secret of their own there first.
 pub fn key_secret(prefix: &str, attempt: u32) -> String {
     format!("{prefix}-{attempt}-keys-{:016x}", fastrand::u64(..))

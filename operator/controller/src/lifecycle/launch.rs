@@ -7,8 +7,8 @@ use berth_crds::Reason;
 use super::{Attempt, BATCH, Ending, Situation, Step, attempt::about};
 use crate::{
     executor::Error,
-    gang::{Blueprint, Identity},
-    model::job::LiveJob,
+    gang::{self, Blueprint, Identity},
+    model::{job::LiveJob, resource},
     policy::Route,
 };
 
@@ -42,9 +42,11 @@ impl Situation<'_> {
 
         let (_, leader, _) =
             attempt.present().next().filter(|(.., it)| job.spec.is_mpi() && !it.knows_gang)?;
-        let lines = attempt
-            .present()
-            .map(|(member, _, it)| Some(format!("{} {}\n", it.address.as_ref()?, member.tasks)));
+        let lines = attempt.present().map(|(member, _, it)| {
+            let node = self.index.nodes.named(member.node);
+            let cpu = node.map_or(0, |node| node.capacity(resource::cpu()));
+            Some(gang::line(job.spec, member, it.address.as_ref()?, cpu))
+        });
         Some(Step::PublishGang { pod: leader.key.id.clone(), gang: lines.collect::<Option<_>>()? })
     }
 

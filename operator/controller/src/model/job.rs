@@ -90,7 +90,16 @@ impl View for Job {
             family: Fingerprint::of(
                 &key.namespace,
                 &spec,
-                &["command", "script", "env", "workingDir", "output", "after", "array"],
+                &[
+                    "command",
+                    "script",
+                    "env",
+                    "workingDir",
+                    "output",
+                    "errorOutput",
+                    "after",
+                    "array",
+                ],
             ),
             nameless: format!("namespace/{}", key.namespace),
             key,
@@ -135,6 +144,15 @@ impl<'a> LiveJob<'a> {
     /// It stands for its indices, and holds no nodes itself.
     pub fn is_array(self) -> bool {
         self.spec.array.is_some() && self.job.index.is_none()
+    }
+
+    /// How many of its gangs wait.
+    pub fn waiting(self) -> u32 {
+        match &self.status.array {
+            Some(progress) => progress.waiting,
+            None if self.status.phase == Phase::Pending => self.spec.gangs(),
+            None => 0,
+        }
     }
 
     /// Whose it counted as when it last started.

@@ -56,6 +56,17 @@ impl View for Reservation {
     }
 }
 
+/// The windows of a Reservation that overlap a stretch of time.
+pub fn windows_of(
+    reservation: &berth_crds::Reservation,
+    during: Range<Timestamp>,
+) -> Vec<Range<Timestamp>> {
+    let (metadata, spec) = (reservation.metadata.clone(), serde_json::json!(reservation.spec));
+    let view = Reservation::of(RawReservation { metadata, spec, status: Value::Null });
+    let windows = view.iter().flat_map(|it| it.windows(during.start));
+    windows.take_while(|window| window.start < during.end).collect()
+}
+
 impl Reservation {
     /// Whether it is over, and says so.
     pub fn is_settled(&self) -> bool {

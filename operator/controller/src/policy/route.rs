@@ -91,14 +91,15 @@ impl Route {
             defaults.walltime = own.walltime.or(defaults.walltime);
             defaults.memory_per_cpu = own.memory_per_cpu.or(defaults.memory_per_cpu);
             defaults.image = own.image.or(defaults.image);
+            defaults.prologue = own.prologue.or(defaults.prologue);
             own.template
                 .into_iter()
                 .for_each(|it| defaults.template.get_or_insert_default().overlay(it));
         }
-        let Defaults { memory_per_cpu, image, template, .. } = &defaults;
+        let Defaults { memory_per_cpu, image, template, prologue, .. } = &defaults;
         Self {
             key: digest(queues.iter().map(|queue| queue.name()).collect_vec()),
-            defaults_key: digest(format!("{memory_per_cpu:?} {image:?} {template:?}")),
+            defaults_key: digest(format!("{memory_per_cpu:?} {image:?} {template:?} {prologue:?}")),
             prices: Prices::of(queues.iter().rev().find_map(|queue| queue.spec.charge.as_ref())),
             defaults,
             queues,
@@ -167,7 +168,7 @@ impl Route {
     }
 
     /// A job with the defaults for all that its pods need and it leaves out.
-    pub(crate) fn complete(&self, job: &Arc<HpcJobSpec>) -> Arc<HpcJobSpec> {
+    pub fn complete(&self, job: &Arc<HpcJobSpec>) -> Arc<HpcJobSpec> {
         let Defaults { memory_per_cpu, image, template, .. } = &self.defaults;
         if memory_per_cpu.is_none() && image.is_none() && template.is_none() {
             return job.clone();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use berth_crds::{AccountStatus, LicenseStatus, Phase, QueueStatus, Reason};
+use berth_crds::{AccountStatus, LicenseStatus, QueueStatus, Reason};
 use berth_scheduler::Resources;
 use itertools::Itertools;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
@@ -34,11 +34,7 @@ impl<'a> Census<'a> {
     pub fn take(index: &'a Index, now: Timestamp) -> Self {
         let mut counts = HashMap::<_, Count>::new();
         for job in index.jobs.objects().filter_map(Job::live) {
-            let waiting = match &job.status.array {
-                Some(progress) => progress.waiting,
-                None if job.status.phase == Phase::Pending => job.spec.gangs(),
-                None => 0,
-            };
+            let waiting = job.waiting();
             if waiting == 0 {
                 continue;
             }

@@ -107,7 +107,7 @@ fn refusal(job: LiveJob, route: &Route, has_user: bool, inputs: Inputs) -> Optio
         priority: spec.priority,
     };
     route.refusal(&request).or_else(|| {
-        let message = match &spec.output {
+        let message = match spec.output_files().find(|path| !output::is_on_a_volume(path, &spec)) {
             _ if spec.image.is_none() => {
                 format!("Queue {} has no default image: set spec.image.", route.destination())
             }
@@ -116,7 +116,7 @@ fn refusal(job: LiveJob, route: &Route, has_user: bool, inputs: Inputs) -> Optio
             {
                 format!("Its signal would come as soon as it starts: set signal.before below its walltime of {walltime}.")
             }
-            Some(path) if !output::is_on_a_volume(path, &spec) => {
+            Some(_) => {
                 "Its output is on no volume that the main container can write to: mount one in spec.template.".into()
             }
             _ => return None,

@@ -18,10 +18,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Gang(Vec<Member>);
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Member {
     pub address: IpAddr,
     pub slots: NonZeroU32,
+    /// What a batch script calls it.
+    pub host: String,
+    /// Those that the job may use there.
+    pub cores: u32,
 }
 
 impl Gang {
@@ -41,8 +45,16 @@ impl Gang {
         &self.0
     }
 
-    pub fn leader(&self) -> Member {
-        self.0[0]
+    pub fn leader(&self) -> &Member {
+        &self.0[0]
+    }
+
+    /// With a slot for every so many cores.
+    pub fn filled(mut self, task_cores: NonZeroU32) -> Self {
+        for member in &mut self.0 {
+            member.slots = NonZeroU32::new(member.cores / task_cores).unwrap_or(member.slots);
+        }
+        self
     }
 
     pub fn workers(&self) -> &[Member] {
@@ -70,8 +82,17 @@ impl FromStr for Gang {
 
 impl Member {
     fn parse(line: &str) -> Option<Self> {
-        let (address, slots) = line.split_once(char::is_whitespace)?;
-        Some(Self { address: address.parse().ok()?, slots: slots.trim_start().parse().ok()? })
+        let (address, slots, host, cores) = match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [address, slots] => (address, slots, address, slots),
+            [address, slots, host, cores] => (address, slots, host, cores),
+            _ => return None,
+        };
+        Some(Self {
+            address: address.parse().ok()?,
+            slots: slots.parse().ok()?,
+            host: host.into(),
+            cores: cores.parse().ok()?,
+        })
     }
 }
 
@@ -83,7 +104,7 @@ mod tests {
     fn the_first_line_is_the_leader() {
         let gang: Gang = "10.0.0.9 2\n\nfd00::1  3".parse().unwrap();
         let show = |member: &Member| format!("{} x{}", member.address, member.slots);
-        assert_eq!(show(&gang.leader()), "10.0.0.9 x2");
+        assert_eq!(show(gang.leader()), "10.0.0.9 x2");
         assert_eq!(Vec::from_iter(gang.workers().iter().map(show)), ["fd00::1 x3"]);
     }
 

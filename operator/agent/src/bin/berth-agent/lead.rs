@@ -14,7 +14,7 @@ use crate::gang::Gang;
 use crate::net::{Connection, Credentials, Joined, Listener, Request};
 use crate::options::Lead;
 use crate::process::{Supervisor, TERMINATED};
-use crate::{launch, mpi, output};
+use crate::{environment, launch, output};
 
 /// The pause between calls to a worker doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -25,18 +25,18 @@ const HOSTS_NAMED: usize = 16;
 
 pub async fn lead(options: Lead) -> Result<u8> {
     let mut supervisor = Supervisor::new()?;
-    let credentials = Credentials::load(&options.pod.access.keys)?;
-    let listener = Listener::bind(&options.pod, &credentials)?;
+    let credentials = Credentials::load(&options.first.pod.access.keys)?;
+    let listener = Listener::bind(&options.first.pod, &credentials)?;
 
     // Workers stay for as long as these connections do.
     let (gang, _workers) = tokio::select! {
         gathered = gather(&options, &credentials) => gathered?,
         () = supervisor.terminated() => return Ok(TERMINATED),
     };
-    let environment = mpi::prepare(&options.pod, &gang, gang.leader().address)?;
+    let environment = environment::prepare(&options.first.pod, &gang, gang.leader().address)?;
 
     tokio::spawn(launch::serve(listener, supervisor.children(), environment.clone()));
-    Ok(output::run(supervisor, options.command, environment).await)
+    Ok(output::run(supervisor, options.first.command, environment).await)
 }
 
 async fn gather(options: &Lead, credentials: &Credentials) -> Result<(Gang, Vec<Connection>)> {
@@ -44,15 +44,15 @@ async fn gather(options: &Lead, credentials: &Credentials) -> Result<(Gang, Vec<
     let started = Instant::now();
     let time_left = || Duration::from_secs(seconds).saturating_sub(started.elapsed());
 
-    let file = options.gang.display();
-    let Ok(gang) = timeout(time_left(), Gang::published(&options.gang)).await else {
+    let file = options.first.gang.display();
+    let Ok(gang) = timeout(time_left(), Gang::published(&options.first.gang)).await else {
         bail!("the gang's addresses did not reach {file} within {seconds} s");
     };
     let gang = gang.with_context(|| format!("cannot read the gang from {file}"))?;
     allow_connections(gang.workers().len());
 
     let calls = gang.workers().iter().map(|worker| {
-        let address = SocketAddr::new(worker.address, options.pod.access.port);
+        let address = SocketAddr::new(worker.address, options.first.pod.access.port);
         enlist(address, &gang, credentials, time_left())
     });
     let mut connections = Vec::new();

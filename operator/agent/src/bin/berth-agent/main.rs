@@ -1,6 +1,8 @@
 //! Supervises a job's command, and launches MPI ranks across a gang of pods without ssh.
 
+mod batch;
 mod deadline;
+mod environment;
 mod gang;
 mod install;
 mod launch;
@@ -10,6 +12,7 @@ mod net;
 mod options;
 mod output;
 mod process;
+mod visit;
 mod warning;
 mod work;
 
@@ -21,28 +24,45 @@ use anyhow::{Context, Result};
 use berth_agent::contract::{FAILURE_CODE, FAILURE_PREFIX};
 use clap::Parser;
 
-use crate::options::{Agent, Role, StandIn};
-
+use crate::batch::{scontrol, srun};
+use crate::environment::Environment;
+use crate::gang::Gang;
+use crate::options::{Agent, First, Role, StandIn};
 use crate::process::Supervisor;
 
 fn main() -> ExitCode {
     let called_as = env::args_os().next().unwrap_or_default();
-    ExitCode::from(if Path::new(&called_as).ends_with(launch::STAND_IN) {
-        stand_in(StandIn::parse())
-    } else {
-        agent(Agent::parse())
-    })
+    let name = Path::new(&called_as).file_name().and_then(|name| name.to_str()).unwrap_or("");
+    let words =
+        || Vec::from_iter(env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
+    let (outcome, failure) = match name {
+        launch::STAND_IN => (block_on(launch::call(StandIn::parse())), launch::UNREACHABLE),
+        srun::NAME => (block_on(srun::run(srun::Options::of(env::args_os()))), 1),
+        srun::NODE_NAME => (block_on(srun::run_node(&words())), 1),
+        srun::TASK_NAME => (block_on(srun::task::run()), 1),
+        scontrol::NAME => (scontrol::run(&words()), 1),
+        _ => return agent(Agent::parse()).into(),
+    };
+    // These leave the termination log alone: what their failure means for the job is up to the caller.
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        eprintln!("{name}: {error:#}");
+        failure
+    }))
 }
 
 fn agent(options: Agent) -> u8 {
     let outcome = block_on(async {
-        tokio::spawn(warning::give(options.warning, options.deadline.deadline_file.clone()));
-        tokio::spawn(deadline::enforce(options.deadline));
+        if matches!(options.role, Role::Run(_) | Role::Lead(_) | Role::Work(_)) {
+            tokio::spawn(warning::give(options.warning, options.deadline.deadline_file.clone()));
+            tokio::spawn(deadline::enforce(options.deadline));
+        }
         match options.role {
             Role::Install { to } => install::copy_self(&to).map(|()| 0),
-            Role::Run(command) => Ok(output::run(Supervisor::new()?, command, []).await),
+            Role::Run(options) => run(options).await,
             Role::Lead(options) => lead::lead(options).await,
             Role::Work(options) => work::work(options).await,
+            Role::Host { timeout } => visit::host(timeout).await,
+            Role::Enter { words } => visit::enter(words).await,
         }
     });
     outcome.unwrap_or_else(|error| {
@@ -54,12 +74,14 @@ fn agent(options: Agent) -> u8 {
     })
 }
 
-/// Leaves the termination log alone: what a failed launch means for the job is up to the caller.
-fn stand_in(options: StandIn) -> u8 {
-    block_on(launch::call(options)).unwrap_or_else(|error| {
-        eprintln!("{}: {error:#}", launch::STAND_IN);
-        launch::UNREACHABLE
-    })
+/// Runs the command of a pod that has no others to lead.
+async fn run(First { gang, pod, command }: First) -> Result<u8> {
+    let mut environment = Environment::new();
+    if pod.dialect.is_some() {
+        let gang = Gang::published(&gang).await?;
+        environment = environment::prepare(&pod, &gang, gang.leader().address)?;
+    }
+    Ok(output::run(Supervisor::new()?, command, environment).await)
 }
 
 fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {

@@ -1,21 +1,12 @@
 //! Host files and variables that make a plain `mpirun` use the gang, whichever MPI it belongs to.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::net::IpAddr;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::path::Path;
+use std::{fs, io};
 
-use anyhow::{Context, Result};
-use rustix::fs::{Access, access};
-
+use crate::environment::{Environment, link_self};
 use crate::gang::Gang;
 use crate::launch::STAND_IN;
-use crate::options::Pod;
-
-/// What the agent adds to its own environment for the commands that it starts.
-pub type Environment = BTreeMap<&'static str, OsString>;
 
 const SETTINGS: &[(&str, &str)] = &[
     // Launch through the stand-in, even if variables of Slurm, PBS or Grid Engine are set.
@@ -38,12 +29,19 @@ const SETTINGS: &[(&str, &str)] = &[
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
 ];
 
-/// Writes what launchers need into the pod's home folder, and returns the variables that name it.
-pub fn prepare(pod: &Pod, gang: &Gang, own_address: IpAddr) -> Result<Environment> {
-    let files = Files::write(&pod.home, gang)
-        .with_context(|| format!("cannot write host files in {}", pod.home.display()))?;
+const LAUNCHER_VARIABLES: [&str; 4] = [
+    "OMPI_MCA_plm_rsh_agent",
+    "PRTE_MCA_plm_ssh_agent",
+    "HYDRA_LAUNCHER_EXEC",
+    "I_MPI_HYDRA_BOOTSTRAP_EXEC",
+];
 
-    let mut environment = files.variables();
+/// Writes what launchers need into the pod's home folder, and returns the variables that name it.
+pub fn prepare(home: &Path, gang: &Gang, own_address: IpAddr) -> io::Result<Environment> {
+    let slots = gang.members().iter().map(|member| (member.address, member.slots.get()));
+    let mut environment = write_host_files(home, &Vec::from_iter(slots))?;
+    let stand_in = link_self(home, STAND_IN)?;
+    environment.extend(LAUNCHER_VARIABLES.map(|name| (name, stand_in.clone().into())));
     environment.extend(SETTINGS.iter().map(|&(name, value)| (name, value.into())));
     // Hydra's proxies would call back by host name, which no DNS knows.
     if let Some(interface) = interface_of(own_address) {
@@ -55,61 +53,28 @@ pub fn prepare(pod: &Pod, gang: &Gang, own_address: IpAddr) -> Result<Environmen
         environment.insert("OMPI_MCA_regx", "naive".into());
     }
     // Open MPI needs these two for a uid with no passwd entry.
-    environment.insert("HOME", pod.home.clone().into());
+    environment.insert("HOME", home.into());
     environment.insert("SHELL", shell().into());
-    if access("/tmp", Access::WRITE_OK).is_err() {
-        environment.insert("TMPDIR", files.scratch.into());
-    }
-
-    environment.retain(|name, _| env::var_os(name).is_none_or(|users| users.is_empty()));
-    environment.extend(pod.access.variables());
     Ok(environment)
 }
 
-struct Files {
-    stand_in: PathBuf,
-    open_mpi_hosts: PathBuf,
-    hydra_hosts: PathBuf,
-    scratch: PathBuf,
-}
-
-impl Files {
-    fn write(home: &Path, gang: &Gang) -> io::Result<Self> {
-        let files = Self {
-            stand_in: home.join(STAND_IN),
-            open_mpi_hosts: home.join("hosts.openmpi"),
-            hydra_hosts: home.join("hosts.hydra"),
-            scratch: home.join("tmp"),
-        };
-        fs::create_dir_all(&files.scratch)?;
-        fs::write(&files.open_mpi_hosts, host_list(gang, " slots="))?;
-        fs::write(&files.hydra_hosts, host_list(gang, ":"))?;
-        if !files.stand_in.is_symlink() {
-            symlink(env::current_exe()?, &files.stand_in)?;
-        }
-        Ok(files)
+/// Lists addresses and their slots in a folder, and returns the variables that lead mpirun there.
+pub fn write_host_files(folder: &Path, slots: &[(IpAddr, u32)]) -> io::Result<Environment> {
+    let formats = [
+        (
+            "hosts.openmpi",
+            " slots=",
+            ["OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"],
+        ),
+        ("hosts.hydra", ":", ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"]),
+    ];
+    let mut environment = Environment::new();
+    for (name, separator, variables) in formats {
+        let lines = slots.iter().map(|(address, slots)| format!("{address}{separator}{slots}\n"));
+        fs::write(folder.join(name), String::from_iter(lines))?;
+        environment.extend(variables.map(|variable| (variable, folder.join(name).into())));
     }
-
-    fn variables(&self) -> Environment {
-        let paths = [
-            ("OMPI_MCA_plm_rsh_agent", &self.stand_in),
-            ("OMPI_MCA_orte_default_hostfile", &self.open_mpi_hosts),
-            ("PRTE_MCA_plm_ssh_agent", &self.stand_in),
-            ("PRTE_MCA_prte_default_hostfile", &self.open_mpi_hosts),
-            ("HYDRA_LAUNCHER_EXEC", &self.stand_in),
-            ("HYDRA_HOST_FILE", &self.hydra_hosts),
-            ("I_MPI_HYDRA_BOOTSTRAP_EXEC", &self.stand_in),
-            ("I_MPI_HYDRA_HOST_FILE", &self.hydra_hosts),
-        ];
-        paths.map(|(name, path)| (name, path.into())).into()
-    }
-}
-
-fn host_list(gang: &Gang, separator: &str) -> String {
-    gang.members()
-        .iter()
-        .map(|member| format!("{}{separator}{}\n", member.address, member.slots))
-        .collect()
+    Ok(environment)
 }
 
 /// A wrong name is fatal to Hydra, so there is no guess to fall back on.
@@ -120,7 +85,7 @@ fn interface_of(address: IpAddr) -> Option<String> {
 }
 
 /// Open MPI makes remote commands source `./.profile` if the shell is `sh`, so bash comes first.
-fn shell() -> &'static str {
+pub fn shell() -> &'static str {
     if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
 

@@ -19,7 +19,15 @@ pub enum Request {
     /// The leader claims a worker, which answers [`Joined`] and lives as long as the connection.
     Join(Gang),
     /// The stand-in asks for a shell command to be run. See [`crate::launch`] for what follows.
-    Launch(OsString),
+    Launch(Launch),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Launch {
+    pub script: OsString,
+    /// A batch system starts remote programs in the script's directory, and with its variables.
+    pub directory: Option<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 /// The worker is ready to launch ranks.

@@ -2,15 +2,18 @@
 
 use std::ffi::OsString;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::Command;
 
 use berth_agent::contract;
+use berth_crds::Dialect;
 use clap::{Args, Parser, Subcommand};
 use rustix::process::Signal;
 
 use crate::launch::STAND_IN;
 
+pub const HOME_VARIABLE: &str = "BERTH_AGENT_HOME";
 const KEYS_VARIABLE: &str = "BERTH_AGENT_KEYS";
 // Not BERTH_AGENT_PORT, which the kubelet would set for a Service named berth-agent.
 const PORT_VARIABLE: &str = "BERTH_AGENT_TCP_PORT";
@@ -65,11 +68,22 @@ pub enum Role {
         to: PathBuf,
     },
     /// Run a command, as a container's first process
-    Run(UserCommand),
+    Run(First),
     /// Wait for the whole gang, then run a command that can start MPI ranks on it
     Lead(Lead),
     /// Start ranks for the gang's leader, until its command ends
     Work(Pod),
+    /// Wait for a user to enter, and end as that user's program does
+    Host {
+        /// How long to wait for the user
+        #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+        timeout: u64,
+    },
+    /// Run a program, or else a shell, in the environment of a waiting host
+    Enter {
+        #[arg(last = true, value_name = "COMMAND")]
+        words: Vec<OsString>,
+    },
 }
 
 #[derive(Args)]
@@ -78,6 +92,13 @@ pub struct Lead {
     #[arg(long, value_name = "SECONDS")]
     pub timeout: u64,
 
+    #[command(flatten)]
+    pub first: First,
+}
+
+/// What a pod needs to run the job's command.
+#[derive(Args)]
+pub struct First {
     /// One "ADDRESS SLOTS" line a pod, this one first
     #[arg(long, env = "BERTH_AGENT_GANG", default_value = contract::GANG_FILE)]
     pub gang: PathBuf,
@@ -93,12 +114,24 @@ pub struct Lead {
 #[derive(Args)]
 pub struct Pod {
     /// A writable folder for host files
-    #[arg(long, env = "BERTH_AGENT_HOME", default_value = contract::HOME_DIR)]
+    #[arg(long, env = HOME_VARIABLE, default_value = contract::HOME_DIR)]
     pub home: PathBuf,
 
     /// The address to listen on [default: all, IPv4 and IPv6]
     #[arg(long, env = "BERTH_AGENT_LISTEN")]
     pub listen: Option<IpAddr>,
+
+    /// The batch system whose variables and commands the job expects
+    #[arg(long)]
+    pub dialect: Option<Dialect>,
+
+    /// The queue to tell such a job
+    #[arg(long, default_value = "default")]
+    pub queue: String,
+
+    /// The cores of each of its tasks
+    #[arg(long, default_value = "1")]
+    pub task_cores: NonZeroU32,
 
     #[command(flatten)]
     pub access: Access,
@@ -129,6 +162,10 @@ pub struct UserCommand {
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
+    /// Add its standard error to this one instead
+    #[arg(long, value_name = "FILE")]
+    pub error: Option<PathBuf>,
+
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     words: Vec<OsString>,
@@ -150,7 +187,12 @@ pub struct StandIn {
     #[command(flatten)]
     pub access: Access,
 
-    /// A pod's address, then the command. Flags meant for ssh may come first, and are ignored
+    /// A pod's address or host name, then the command. Flags meant for ssh may come first, and are ignored
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     pub words: Vec<OsString>,
+}
+
+/// The agent's folder, as the programs that it stands in for find it.
+pub fn home() -> PathBuf {
+    std::env::var_os(HOME_VARIABLE).map_or(contract::HOME_DIR.into(), PathBuf::from)
 }

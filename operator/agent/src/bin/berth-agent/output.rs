@@ -1,11 +1,11 @@
-//! Runs the user's command, and copies what it prints to a file if asked.
+//! Runs the user's command, and copies what it prints to files if asked.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::path::Path;
 use std::process::Command;
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use berth_agent::contract::OUTPUT_LOST;
 
@@ -18,37 +18,44 @@ pub async fn run(
     mut command: UserCommand,
     environment: impl IntoIterator<Item = (&'static str, OsString)>,
 ) -> u8 {
-    let (path, mut command) = (command.output.take(), Command::from(command));
+    let output = command.output.take();
+    let error = command.error.take().or_else(|| output.clone());
+    let mut command = Command::from(command);
     command.envs(environment);
-    let Some(path) = path else { return supervisor.run(command).await };
     // The fault is the job's, so the line must not start with `FAILURE_PREFIX`.
-    let lost = |error| {
+    let lost = |path: &Path, error: io::Error| {
         eprintln!("berth: cannot save the output to {}: {error}", path.display());
         OUTPUT_LOST
     };
-    let copies = match intercept(&mut command, &path) {
-        Ok(copies) => copies,
-        Err(error) => return lost(error),
-    };
+    type Stream = (fn(&mut Command, PipeWriter) -> &mut Command, Box<dyn Write + Send>);
+    let streams: [(_, Stream); 2] = [
+        (output, (Command::stdout, Box::new(io::stdout()))),
+        (error, (Command::stderr, Box::new(io::stderr()))),
+    ];
+    let mut copies = Vec::new();
+    for (path, (connect, log)) in streams {
+        let Some(path) = path else { continue };
+        let (file, (from, to)) = match append_to(&path).and_then(|file| Ok((file, io::pipe()?))) {
+            Ok(ends) => ends,
+            Err(error) => return lost(&path, error),
+        };
+        connect(&mut command, to);
+        copies.push((path, thread::spawn(|| copy(from, log, file))));
+    }
     let code = supervisor.run(command).await;
-    let saved = copies.map(|copy| copy.join().expect("copying does not panic"));
-    match saved.into_iter().find_map(Result::err).map(lost) {
+    let saved =
+        copies.into_iter().map(|(path, copy)| (path, copy.join().expect("copying does not panic")));
+    let failures: Vec<_> = saved.filter_map(|(path, saved)| Some((path, saved.err()?))).collect();
+    match failures.into_iter().next().map(|(path, error)| lost(&path, error)) {
         Some(failure) if code == 0 => failure,
         _ => code,
     }
 }
 
-fn intercept(command: &mut Command, path: &Path) -> io::Result<[JoinHandle<io::Result<()>>; 2]> {
+/// Other tasks and earlier attempts may share the file.
+pub fn append_to(path: &Path) -> io::Result<File> {
     path.parent().map(fs::create_dir_all).transpose()?;
-    // Other tasks and earlier attempts may share the file.
-    let file = File::options().create(true).append(true).open(path)?;
-    let ((from_out, out), (from_err, err)) = (io::pipe()?, io::pipe()?);
-    command.stdout(out).stderr(err);
-    let same_file = file.try_clone()?;
-    Ok([
-        thread::spawn(|| copy(from_out, io::stdout(), file)),
-        thread::spawn(|| copy(from_err, io::stderr(), same_file)),
-    ])
+    File::options().create(true).append(true).open(path)
 }
 
 /// A full disk stops neither the program nor the pod's own log.

@@ -6,6 +6,7 @@ mod signals;
 mod termination;
 mod tree;
 
+use std::ffi::OsStr;
 use std::io;
 use std::pin::pin;
 use std::process::Command;
@@ -24,6 +25,21 @@ const NOT_FOUND: u8 = 127;
 const SIGNALLED: u8 = 128;
 pub const KILLED: u8 = SIGNALLED + Signal::KILL.as_raw() as u8;
 pub const TERMINATED: u8 = SIGNALLED + Signal::TERM.as_raw() as u8;
+
+/// The code that a shell would give for a process that died of a signal, or exited.
+pub fn shell_code(signal: Option<i32>, exit_status: Option<i32>) -> u8 {
+    signal
+        .map(|signal| SIGNALLED + signal as u8)
+        .or(exit_status.map(|code| code as u8))
+        .unwrap_or(u8::MAX)
+}
+
+/// Says why, and returns the code that a shell would give.
+pub fn cannot_run(program: &OsStr, error: &io::Error) -> u8 {
+    // The fault is the job's, so the line must not start with `FAILURE_PREFIX`.
+    eprintln!("berth: cannot run {}: {error}", program.display());
+    if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE }
+}
 
 /// Owns every process below the agent, and the signals sent to it.
 pub struct Supervisor {
@@ -56,14 +72,7 @@ impl Supervisor {
         let program = command.get_program().to_owned();
         let child = match self.children.spawn(command) {
             Ok(child) => child,
-            Err(error) => {
-                // The fault is the job's, so the line must not start with `FAILURE_PREFIX`.
-                eprintln!("berth: cannot run {}: {error}", program.display());
-                return match error.kind() {
-                    io::ErrorKind::NotFound => NOT_FOUND,
-                    _ => NOT_EXECUTABLE,
-                };
-            }
+            Err(error) => return cannot_run(&program, &error),
         };
 
         let pid = child.pid();

@@ -6,7 +6,7 @@ use crate::gang::Gang;
 use crate::net::{Connection, Credentials, Joined, Listener, Request};
 use crate::options::Pod;
 use crate::process::{Supervisor, TERMINATED};
-use crate::{launch, mpi};
+use crate::{environment, launch};
 
 pub async fn work(pod: Pod) -> Result<u8> {
     let mut supervisor = Supervisor::new()?;
@@ -17,7 +17,7 @@ pub async fn work(pod: Pod) -> Result<u8> {
         call = leaders_call(&mut listener) => call,
         () = supervisor.terminated() => return Ok(TERMINATED),
     };
-    let environment = mpi::prepare(&pod, &gang, leader.own_address)?;
+    let environment = environment::prepare(&pod, &gang, leader.own_address)?;
     tokio::spawn(launch::serve(listener, supervisor.children(), environment));
 
     // The leader says no more. Done, killed or cut off, it ends the connection and so this pod.

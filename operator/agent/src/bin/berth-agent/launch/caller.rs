@@ -1,10 +1,10 @@
 //! The stand-in: the near end of a remote command.
 
 use std::ffi::{OsStr, OsString};
-use std::future;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
+use std::{env, future};
 
 use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -12,7 +12,9 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use super::{FromCommand, INPUT_WINDOW, ToCommand, read_chunk};
-use crate::net::{Connection, Credentials, Receiver, Request, Sender};
+use crate::batch::Allocation;
+use crate::gang::Member;
+use crate::net::{Connection, Credentials, Launch, Receiver, Request, Sender};
 use crate::options::StandIn;
 use crate::process::Signals;
 
@@ -22,22 +24,30 @@ const PAUSE: Duration = Duration::from_millis(500);
 
 /// Runs the remote command as if it were this process, and returns its exit code.
 pub async fn call(options: StandIn) -> Result<u8> {
-    let (host, script) = parse(&options.words)?;
+    let allocation = Allocation::load()?;
+    let members = allocation.as_ref().map_or(&[][..], |it| it.gang.members());
+    let (host, script) = parse(&options.words, members)?;
+    let launch = Launch {
+        script,
+        directory: allocation.as_ref().and(env::current_dir().ok()).map(Into::into),
+        variables: allocation.iter().flat_map(Allocation::exported).collect(),
+    };
     let credentials = Credentials::load(&options.access.keys)?;
     let connection = connect(SocketAddr::new(host, options.access.port), &credentials)
         .await
         .with_context(|| format!("cannot reach {host}"))?;
-    relay(script, connection).await.with_context(|| format!("lost the command on {host}"))
+    relay(launch, connection).await.with_context(|| format!("lost the command on {host}"))
 }
 
-fn parse(words: &[OsString]) -> Result<(IpAddr, OsString)> {
+fn parse(words: &[OsString], members: &[Member]) -> Result<(IpAddr, OsString)> {
     let is_flag = |word: &&OsString| word.as_encoded_bytes().starts_with(b"-");
     let flags = words.iter().take_while(is_flag).count();
     let (host, command) = match &words[flags..] {
         [host, command @ ..] if !command.is_empty() => (host, command),
         _ => bail!("expected an address and a command"),
     };
-    let Ok(address) = host.to_string_lossy().parse() else {
+    let named = members.iter().find(|member| *host == *member.host).map(|member| member.address);
+    let Some(address) = named.or_else(|| host.to_str()?.parse().ok()) else {
         bail!("{host:?} is not an IP address: use those in the job's host file");
     };
     Ok((address, command.join(OsStr::new(" "))))
@@ -57,10 +67,10 @@ async fn connect(peer: SocketAddr, credentials: &Credentials) -> io::Result<Conn
     }
 }
 
-async fn relay(script: OsString, mut connection: Connection) -> io::Result<u8> {
+async fn relay(launch: Launch, mut connection: Connection) -> io::Result<u8> {
     let signals = Signals::catch()?;
     let sender = &connection.sender;
-    sender.send(&Request::Launch(script)).await?;
+    sender.send(&Request::Launch(launch)).await?;
 
     let window = Semaphore::new(INPUT_WINDOW);
     let upstream = async {
@@ -112,7 +122,7 @@ mod tests {
     use super::*;
 
     fn parsed(words: &[&str]) -> Result<String, String> {
-        parse(&Vec::from_iter(words.iter().map(OsString::from)))
+        parse(&Vec::from_iter(words.iter().map(OsString::from)), &[])
             .map(|(host, script)| format!("{host} runs {}", script.display()))
             .map_err(|error| error.to_string())
     }

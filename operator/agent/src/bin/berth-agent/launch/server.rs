@@ -1,8 +1,8 @@
 //! The far end of a remote command.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 
 use super::{FromCommand, INPUT_WINDOW, STAND_IN, ToCommand, UNREACHABLE, read_chunk};
-use crate::mpi::Environment;
-use crate::net::{Connection, Listener, Receiver, Request, Sender};
+use crate::environment::Environment;
+use crate::net::{Connection, Launch, Listener, Receiver, Request, Sender};
 use crate::process::{Child, Children, Family};
 
 /// Runs every command that the gang asks for. Never returns.
@@ -22,10 +22,10 @@ pub async fn serve(mut listener: Listener, children: Children, environment: Envi
     let environment = Arc::new(environment);
     loop {
         // A pod joins one leader, once: a later `Join` is hung up on.
-        if let (Request::Launch(script), connection) = listener.next().await {
+        if let (Request::Launch(launch), connection) = listener.next().await {
             let (children, environment) = (children.clone(), environment.clone());
             tokio::spawn(async move {
-                match Shell::start(&script, &children, &environment) {
+                match Shell::start(launch, &children, &environment) {
                     Ok(shell) => shell.attend(connection).await,
                     Err(error) => apologise(connection, error).await,
                 }
@@ -42,12 +42,23 @@ struct Shell {
 }
 
 impl Shell {
-    fn start(script: &OsStr, children: &Children, environment: &Environment) -> io::Result<Self> {
+    fn start(launch: Launch, children: &Children, environment: &Environment) -> io::Result<Self> {
         let (its_stdin, stdin) = io::pipe()?;
         let (stdout, its_stdout) = io::pipe()?;
         let (stderr, its_stderr) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
-        command.arg("-c").arg(script).envs(environment).process_group(0);
+        command
+            .arg("-c")
+            .arg(launch.script)
+            .envs(environment)
+            .envs(launch.variables)
+            .process_group(0);
+        // The script may have made it on a disk that only its own node has.
+        launch
+            .directory
+            .filter(|it| Path::new(it).is_dir())
+            .into_iter()
+            .for_each(|it| _ = command.current_dir(it));
         command.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);
         Ok(Self {
             stdin: pipe::Sender::from_owned_fd(stdin.into())?,

@@ -9,13 +9,13 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::process::{getpid, kill_process, set_child_subreaper, wait};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::SIGNALLED;
+use super::shell_code;
 use super::tree::Tree;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -88,7 +88,8 @@ impl Children {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
                     if let Some(report) = awaited.remove(&pid) {
-                        let _ = report.send(exit_code(status));
+                        let _ = report
+                            .send(shell_code(status.terminating_signal(), status.exit_status()));
                     }
                 }
                 Ok(None) => return true,
@@ -114,12 +115,5 @@ impl Child {
 
     pub async fn exit_code(self) -> u8 {
         self.exit_code.await.expect("the reaper outlives every child")
-    }
-}
-
-fn exit_code(status: WaitStatus) -> u8 {
-    match status.terminating_signal() {
-        Some(signal) => SIGNALLED + signal as u8,
-        None => status.exit_status().map_or(u8::MAX, |code| code as u8),
     }
 }

@@ -6,6 +6,7 @@
 use rustix::process::{Pid, Signal};
 
 use super::tree::{Process, Tree};
+use crate::batch::srun;
 use crate::launch::STAND_IN;
 
 /// Signalled, a launcher kills its ranks within seconds. Names are cut as the kernel cuts them.
@@ -24,6 +25,9 @@ const LAUNCHERS: &[&str] = &[
     "hydra_bstrap_pr",
     // The agent at the far end signals what runs there.
     STAND_IN,
+    srun::NAME,
+    srun::NODE_NAME,
+    srun::TASK_NAME,
 ];
 
 const SHELLS: &[&str] = &["sh", "ash", "bash", "busybox", "csh", "dash", "ksh", "tcsh", "zsh"];

@@ -1,0 +1,63 @@
+//! What the programs that a batch script calls need to know of their job.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::{env, fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::environment::Environment;
+use crate::gang::Gang;
+use crate::options::home;
+
+const FILE: &str = "allocation";
+
+#[derive(Deserialize, Serialize)]
+pub struct Allocation {
+    pub gang: Gang,
+    pub own_address: IpAddr,
+    pub task_cores: NonZeroU32,
+    /// The variables that this pod's programs start with. Some are secrets, so these are hashes.
+    inherited: HashSet<u64>,
+}
+
+impl Allocation {
+    pub fn new(
+        gang: Gang,
+        own_address: IpAddr,
+        task_cores: NonZeroU32,
+        added: &Environment,
+    ) -> Self {
+        let mut variables: BTreeMap<_, _> = env::vars_os().collect();
+        variables.extend(added.iter().map(|(name, value)| (name.into(), value.clone())));
+        let inherited = variables.into_iter().map(|variable| hash(&variable)).collect();
+        Self { gang, own_address, task_cores, inherited }
+    }
+
+    pub fn save(&self, home: &Path) -> io::Result<()> {
+        fs::write(home.join(FILE), postcard::to_stdvec(self).map_err(io::Error::other)?)
+    }
+
+    /// `None` unless the job is a batch script.
+    pub fn load() -> io::Result<Option<Self>> {
+        match fs::read(home().join(FILE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => postcard::from_bytes(&bytes?).map(Some).map_err(io::Error::other),
+        }
+    }
+
+    /// The variables that the script has set. Another pod needs these, and has its own of the rest.
+    pub fn exported(&self) -> Vec<(OsString, OsString)> {
+        env::vars_os().filter(|variable| !self.inherited.contains(&hash(variable))).collect()
+    }
+}
+
+fn hash(variable: &(OsString, OsString)) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    variable.hash(&mut hasher);
+    hasher.finish()
+}

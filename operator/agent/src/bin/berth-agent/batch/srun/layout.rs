@@ -1,0 +1,117 @@
+//! Which nodes a step's tasks go to.
+
+use std::collections::HashSet;
+use std::env;
+use std::num::NonZeroU32;
+
+use anyhow::{Result, ensure};
+use berth_crds::HostList;
+use itertools::Itertools;
+
+use super::Options;
+use crate::batch::Allocation;
+
+const MAX_TASKS: u32 = 1_000_000;
+
+pub struct Wish {
+    pub tasks: u32,
+    pub task_cores: u32,
+    /// Exactly this many, if the step says.
+    nodes: Option<u32>,
+    per_node: u32,
+    /// By node, the cores that the step could use if no other ran.
+    cores: Vec<u32>,
+}
+
+impl Wish {
+    pub fn new(
+        options: &Options,
+        Allocation { gang, task_cores, .. }: &Allocation,
+    ) -> Result<Self> {
+        let names =
+            |list: &Option<HostList>| list.as_ref().map(|it| it.names().collect::<HashSet<_>>());
+        let (included, excluded) = (names(&options.nodelist), names(&options.exclude));
+        let hosts: HashSet<_> = gang.members().iter().map(|member| &member.host).collect();
+        let strangers =
+            included.iter().flatten().filter(|name| !hosts.contains(name)).sorted().join(",");
+        ensure!(strangers.is_empty(), "this job has no node named {strangers}");
+        let cores = gang.members().iter().enumerate().map(|(nth, member)| {
+            let is_open = nth >= options.relative
+                && included.as_ref().is_none_or(|it| it.contains(&member.host))
+                && excluded.as_ref().is_none_or(|it| !it.contains(&member.host));
+            match is_open {
+                false => 0,
+                true if options.overcommit => u32::MAX,
+                true => member.cores,
+            }
+        });
+        let cores = cores.collect_vec();
+
+        let (all, open) =
+            (cores.len() as u32, cores.iter().filter(|&&cores| cores > 0).count() as u32);
+        let nodes = options.nodes.map(NonZeroU32::get);
+        let inherited = |name| env::var(name).ok()?.parse::<u32>().ok();
+        let span = nodes.unwrap_or(open);
+        let tasks = match (options.ntasks, options.ntasks_per_node) {
+            (Some(tasks), _) => tasks.get(),
+            (None, Some(each)) => span.saturating_mul(each.get()),
+            _ if span < all => span.saturating_mul(inherited("SLURM_NTASKS_PER_NODE").unwrap_or(1)),
+            _ => inherited("SLURM_NTASKS")
+                .unwrap_or_else(|| gang.members().iter().map(|it| it.slots.get()).sum()),
+        };
+        ensure!(tasks <= MAX_TASKS, "a step has {MAX_TASKS} tasks at most");
+        let wish = Self {
+            tasks,
+            task_cores: options.cpus_per_task.unwrap_or(*task_cores).get(),
+            nodes: nodes.map(|nodes| nodes.min(tasks)),
+            per_node: options.ntasks_per_node.map_or(u32::MAX, NonZeroU32::get),
+            cores,
+        };
+        ensure!(
+            tasks > 0 && wish.place(&[]).is_some(),
+            "{tasks} tasks of {} cores do not fit on {span} of this job's {all} nodes, which have {} cores in all",
+            wish.task_cores,
+            gang.members().iter().map(|it| it.cores).sum::<u32>(),
+        );
+        Ok(wish)
+    }
+
+    /// The tasks on each node, spread evenly, if they fit beside the cores that are `taken`.
+    pub fn place(&self, taken: &[u32]) -> Option<Vec<u32>> {
+        let room = |node: usize| {
+            let free = self.cores[node].saturating_sub(taken.get(node).copied().unwrap_or(0));
+            (free / self.task_cores).min(self.per_node)
+        };
+        let roomiest = (0..self.cores.len())
+            .filter(|&it| room(it) > 0)
+            .sorted_by_key(|&it| u32::MAX - room(it));
+        let chosen = roomiest.take(self.nodes.unwrap_or(self.tasks) as usize).collect_vec();
+        let (mut tasks, mut left) = (vec![0; self.cores.len()], self.tasks);
+        // The tightest first, so that what it cannot take falls to the others.
+        for (others, &node) in chosen.iter().enumerate().rev() {
+            tasks[node] = room(node).min(left / (others as u32 + 1));
+            left -= tasks[node];
+        }
+        (left == 0 && self.nodes.is_none_or(|nodes| nodes as usize == chosen.len()))
+            .then_some(tasks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(tasks: u32, nodes: Option<u32>, taken: &[u32]) -> Option<Vec<u32>> {
+        Wish { tasks, task_cores: 2, nodes, per_node: u32::MAX, cores: vec![8, 8, 2] }.place(taken)
+    }
+
+    #[test]
+    fn tasks_spread_evenly_over_the_cores_that_are_free() {
+        assert_eq!(place(9, None, &[]), Some(vec![4, 4, 1]));
+        assert_eq!(place(4, None, &[]), Some(vec![2, 1, 1]));
+        assert_eq!(place(4, Some(1), &[2]), Some(vec![0, 4, 0]));
+        assert_eq!(place(1, None, &[8, 8]), Some(vec![0, 0, 1]));
+        assert_eq!(place(2, Some(2), &[8, 8]), None);
+        assert_eq!(place(10, None, &[]), None);
+    }
+}

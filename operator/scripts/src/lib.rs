@@ -1,0 +1,60 @@
+//! Reads the job scripts of Slurm, PBS and Grid Engine. Nothing here does I/O.
+//!
+//! A [`Script`] is split into options, which its dialect's module turns into a [`Request`]. The
+//! command line then overrides what it likes, and the request becomes an HpcJob's spec.
+//!
+//! Every option is honoured, draws a warning, or is refused. One that would change what the job
+//! gets is never only warned of.
+
+mod files;
+mod grid_engine;
+mod pbs;
+mod request;
+mod script;
+mod site;
+mod size;
+mod slurm;
+mod syntax;
+mod values;
+mod variables;
+
+use std::fmt;
+
+pub use self::{
+    files::File,
+    request::{Request, Submitter, verbatim},
+    script::{MAX_BYTES, Script},
+    site::Site,
+    size::{Per, Size},
+    values::{array, signal, slug},
+};
+
+/// A warning or an error.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub struct Remark {
+    /// From 1.
+    pub line: Option<usize>,
+    pub text: String,
+}
+
+impl Remark {
+    fn on(line: usize, text: impl Into<String>) -> Self {
+        Self { line: Some(line), text: text.into() }
+    }
+}
+
+impl From<String> for Remark {
+    fn from(text: String) -> Self {
+        Self { line: None, text }
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.line.map_or(Ok(()), |line| write!(f, "line {line}: "))?;
+        f.write_str(&self.text)
+    }
+}
+
+/// Its error is a clause that follows the option at fault.
+type Reading<T = ()> = Result<T, String>;
