@@ -32,6 +32,15 @@ users:
   # [system:serviceaccount:portal:portal].
   delegates: []
 
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  grafanaDashboard: false
+  # Labels for those three, such as the one that your Prometheus selects by: {release: prometheus}.
+  labels: {}
+
 log:
   # A level, or tracing directives such as "info,berth_controller=debug".
   level: info

@@ -66,6 +66,19 @@ use crate::{
         json_path = ".status.reservation.startBy",
         priority = "1"
     ),
+    printcolumn(name = "Walltime", type_ = "string", json_path = ".spec.walltime", priority = "1"),
+    printcolumn(
+        name = "Started",
+        type_ = "string",
+        json_path = ".status.startedAt",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Finished",
+        type_ = "string",
+        json_path = ".status.finishedAt",
+        priority = "1"
+    ),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
 #[serde(rename_all = "camelCase")]

@@ -1,6 +1,7 @@
 //! Benchmarks. Each prints a Markdown table.
 
 mod burst;
+mod commands;
 mod floods;
 mod latency;
 mod memory;
@@ -46,6 +47,8 @@ pub enum Benchmark {
     Array,
     /// How soon a user's first job starts behind 50,000 of another's.
     Newcomer,
+    /// The command line and the dashboard, with few jobs and with 10,000 on 1,000 nodes.
+    Commands,
     /// Waits on mixed memory, beside other ways to choose nodes. Needs --logs.
     Memory,
     /// The racks that jobs span, beside first-fit. Needs --logs.
@@ -88,6 +91,7 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
         Benchmark::Burst,
         Benchmark::Array,
         Benchmark::Newcomer,
+        Benchmark::Commands,
     ];
     if on_clusters.into_iter().any(wanted) {
         progress("Building Berth");
@@ -111,6 +115,9 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
     }
     if wanted(Benchmark::Newcomer) {
         floods::newcomer().await?;
+    }
+    if wanted(Benchmark::Commands) {
+        commands::time().await?;
     }
     Ok(())
 }

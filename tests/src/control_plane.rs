@@ -20,7 +20,7 @@ use crate::host::daemon::Daemon;
 use crate::host::port::ReservedPort;
 use crate::host::scratch::Scratch;
 use crate::tools::tools;
-use crate::{Operator, Run, repository};
+use crate::{Operator, Program, Run, repository};
 
 /// The name of Berth's Helm release, and so of its ServiceAccount.
 pub const RELEASE: &str = "berth";
@@ -94,6 +94,33 @@ impl ControlPlane {
     /// `helm`, as the administrator. Add arguments, then [`Run`] it.
     pub fn helm(&self) -> Command {
         self.command(self.tools.join("helm"))
+    }
+
+    /// `berth`, as the administrator.
+    pub async fn berth(&self) -> Result<Command> {
+        Ok(self.command(Program::Berth.build().await?))
+    }
+
+    /// Lets a user run jobs in one namespace and do nothing else, and returns the user's kubeconfig.
+    pub async fn enrol(&self, user: &str, namespace: &str) -> Result<PathBuf> {
+        let rights = "--resource=hpcjobs.berth.dev,pods,pods/log,pods/exec";
+        let kubectl = async |args: &[&str]| {
+            self.kubectl().args(["--namespace", namespace]).args(args).run().await
+        };
+        kubectl(&["create", "role", user, "--verb=*", rights]).await?;
+        kubectl(&["create", "rolebinding", user, "--role", user, "--user", user]).await?;
+        let file = kubeconfig::write(
+            &self.scratch,
+            &format!("{}.kubeconfig", fastrand::u64(..)),
+            self.address,
+            User::Named(user),
+        )?;
+        self.kubectl()
+            .env("KUBECONFIG", &file)
+            .args(["config", "set-context", "--current", "--namespace", namespace])
+            .run()
+            .await?;
+        Ok(file)
     }
 
     /// Any program, in an environment that knows of this cluster and no other.

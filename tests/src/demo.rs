@@ -117,17 +117,20 @@ impl Demo {
         self.kubectl(&args).run().await
     }
 
-    /// A shell command after which `kubectl` and `helm` lead to this cluster.
-    pub fn shell_setup(&self) -> String {
+    /// A shell command after which `berth`, `kubectl` and `helm` lead to this cluster.
+    pub async fn shell_setup(&self) -> Result<String> {
+        let programs =
+            Program::Plugin.build().await?.parent().context("a program is in a folder")?;
         let plane = self.plane();
         let quoted =
             |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
-        format!(
-            "export KUBECONFIG={} KUBECACHEDIR={} PATH={}:\"$PATH\"",
+        Ok(format!(
+            "export KUBECONFIG={} KUBECACHEDIR={} PATH={}:{}:\"$PATH\"",
             quoted(plane.kubeconfig()),
             quoted(&plane.dir().join(".kube/cache")),
+            quoted(programs),
             quoted(&plane.tools),
-        )
+        ))
     }
 
     /// Makes the job's namespace, and makes it the default of the lab's kubeconfig.

@@ -6,6 +6,7 @@ pub mod command;
 pub mod daemon;
 pub mod packages;
 pub mod port;
+pub mod running;
 pub mod scratch;
 
 use std::fmt::Display;

@@ -4,6 +4,7 @@
 //! added. A [`Cluster`] has real kubelets too, and needs root.
 
 pub mod bench;
+mod browser;
 mod cluster;
 mod control_plane;
 mod debian;
@@ -16,14 +17,16 @@ mod tools;
 mod wait;
 mod workspace;
 
+pub use browser::Browser;
 pub use cluster::Cluster;
 pub use control_plane::{ControlPlane, NAMESPACE, RELEASE};
 pub use host::command::Run;
 pub use host::progress;
+pub use host::running::Running;
 pub use image::{BERTH_IMAGE, BUSYBOX_IMAGE, Image, OPENMPI_IMAGE};
 pub use operator::Operator;
 pub use rustix::process::Signal;
 pub use simulated::{SimulatedNode, SimulatedNodes};
-pub use tools::tools;
+pub use tools::{promtool, tools};
 pub use wait::{wait_for, wait_for_within};
 pub use workspace::{Program, repository};

@@ -1,4 +1,4 @@
-//! Kubernetes, etcd and Helm, at pinned versions from conda-forge.
+//! Kubernetes, etcd, Helm and promtool, at pinned versions from conda-forge.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ const PACKAGES: [&str; 5] = [
     "kubernetes-helm==4.2.0",
 ];
 
+const PROMETHEUS: &str = "prometheus==2.34.0";
+
 const PROGRAMS: [&str; 7] = [
     "etcd",
     "helm",
@@ -32,13 +34,21 @@ const PROGRAMS: [&str; 7] = [
 
 /// The folder that holds `kubectl`, `helm` and the servers. The first call on a machine fills it.
 pub async fn tools() -> Result<PathBuf> {
-    let entry = cache::Entry::new("tools", &format!("{PACKAGES:?} {PROGRAMS:?}"))?;
-    entry.get_or_make(install).await.context("cannot install Kubernetes")
+    fetch("tools", &PACKAGES, &PROGRAMS).await.context("cannot install Kubernetes")
 }
 
-async fn install(scratch: &Scratch) -> Result<PathBuf> {
+pub async fn promtool() -> Result<PathBuf> {
+    Ok(fetch("promtool", &[PROMETHEUS], &["promtool"]).await?.join("promtool"))
+}
+
+async fn fetch(name: &str, packages: &[&str], programs: &[&str]) -> Result<PathBuf> {
+    let entry = cache::Entry::new(name, &format!("{packages:?} {programs:?}"))?;
+    entry.get_or_make(async |scratch| install(scratch, packages, programs).await).await
+}
+
+async fn install(scratch: &Scratch, packages: &[&str], programs: &[&str]) -> Result<PathBuf> {
     packages::require(&[PIP]).await?;
-    progress(format_args!("Downloading {} (170 MB, once)", PACKAGES.join(", ")));
+    progress(format_args!("Downloading {}, once", packages.join(", ")));
     let python = || {
         let mut command = system("python3");
         scratch.adopt(&mut command).env("PYTHONPATH", "installer");
@@ -53,13 +63,13 @@ async fn install(scratch: &Scratch) -> Result<PathBuf> {
     python()
         .arg("-")
         .args([&prefix, Path::new("downloads")])
-        .args(PACKAGES)
+        .args(packages)
         .run_with_input(include_str!("tools/conda_install.py"))
         .await?;
 
     let kept = scratch.path().join("kept");
     fs::create_dir(&kept)?;
-    for program in PROGRAMS {
+    for program in programs {
         fs::rename(prefix.join("bin").join(program), kept.join(program))?;
     }
     Ok(kept)

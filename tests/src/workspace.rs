@@ -24,6 +24,7 @@ pub fn repository() -> &'static Path {
 pub enum Program {
     Berth,
     Agent,
+    Plugin,
 }
 
 impl Program {
@@ -31,12 +32,13 @@ impl Program {
         match self {
             Self::Berth => "berth",
             Self::Agent => "berth-agent",
+            Self::Plugin => "kubectl-berth",
         }
     }
 
     /// Builds it, once a process: statically linked, and optimised if the lab itself is.
     pub async fn build(self) -> Result<&'static Path> {
-        static BUILT: [OnceCell<PathBuf>; 2] = [const { OnceCell::const_new() }; 2];
+        static BUILT: [OnceCell<PathBuf>; 3] = [const { OnceCell::const_new() }; 3];
         let built = BUILT[self as usize].get_or_try_init(|| build(self.name())).await;
         Ok(built.with_context(|| format!("cannot build {}", self.name()))?)
     }

@@ -11,11 +11,11 @@ use tracing_subscriber::EnvFilter;
 #[command(next_help_heading = "Logging")]
 pub struct Options {
     /// A level, or directives such as info,berth_controller=debug
-    #[arg(long, global = true, env = "BERTH_LOG", default_value = "info")]
+    #[arg(long, env = "BERTH_LOG", default_value = "info")]
     log: String,
 
     /// Lines for people, or one JSON object a line
-    #[arg(long, global = true, env = "BERTH_LOG_FORMAT", default_value = "text")]
+    #[arg(long, env = "BERTH_LOG_FORMAT", default_value = "text")]
     log_format: Format,
 }
 
@@ -26,7 +26,7 @@ enum Format {
 }
 
 impl Options {
-    pub fn init(&self) -> Result<()> {
+    pub fn init(self) -> Result<()> {
         // A mistyped level reads as a module's name, and must not silence all others. Nor
         // may a level silence the accounting records.
         let filter = EnvFilter::try_new(format!("info,berth::accounting=info,{}", self.log))

@@ -8,16 +8,16 @@ use kube::Config;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::logging;
+
 #[derive(Args)]
+#[command(
+    after_help = "The leader's lease is kept in --namespace, so all replicas must name the same one."
+)]
 pub struct Options {
-    /// Where to serve /healthz and /readyz
+    /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: String,
-
-    /// The namespace of the leader's lease. All replicas must name the same one
-    /// [default: the current namespace]
-    #[arg(long, short)]
-    namespace: Option<String>,
 
     /// Berth's own image, from which MPI and script pods copy the agent
     #[arg(long, value_name = "IMAGE", default_value = concat!("berth:", env!("CARGO_PKG_VERSION")))]
@@ -46,13 +46,17 @@ pub struct Options {
     /// How long a standby waits for a silent leader
     #[arg(long, value_name = "TIME", default_value = "15s")]
     lease_duration: Walltime,
+
+    #[command(flatten)]
+    logging: logging::Options,
 }
 
 impl Options {
     pub async fn run(self, config: Config) -> Result<()> {
+        self.logging.init()?;
         let settings = Settings {
             listen: self.listen,
-            namespace: self.namespace.unwrap_or_else(|| config.default_namespace.clone()),
+            namespace: config.default_namespace.clone(),
             lease_duration: self.lease_duration.duration(),
             create_default_queue: self.create_default_queue,
             agent_image: self.agent_image,

@@ -35,10 +35,12 @@ pub use self::{
     gang::{
         output::{is_on_a_volume, mounts_over},
         script::interpreter,
+        task_cpu,
     },
     layout::{Layout, Manifests},
     model::{array::load as active_indices, lap::digest, reservation::windows_of},
     operator::run,
+    schedule::count,
     settings::Settings,
     uninstall::clean_up,
 };

@@ -26,7 +26,7 @@ pub use self::{
     script::{MAX_BYTES, Script},
     site::Site,
     size::{Per, Size},
-    values::{array, signal, slug},
+    values::{Units, array, dependencies, memory, object_name, signal, slug},
 };
 
 /// A warning or an error.

@@ -181,7 +181,7 @@ impl Request {
     }
 
     /// As in `NAME=VALUE,OTHER`.
-    pub(crate) fn export(&mut self, items: impl IntoIterator<Item = String>) -> Reading {
+    pub fn export(&mut self, items: impl IntoIterator<Item = String>) -> Reading {
         for item in items {
             let (name, value) = syntax::pair(&item);
             if name.is_empty() || !name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') {

@@ -10,7 +10,10 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
 
-pub use self::{manifests::read_placement, model::Model};
+pub use self::{
+    manifests::{read_placement, read_strictly},
+    model::Model,
+};
 
 pub struct Cluster {
     pub(crate) layout: Layout,

@@ -14,7 +14,7 @@ mod text;
 mod workload;
 
 pub use self::{
-    cluster::{Cluster, ClusterError, read_placement},
+    cluster::{Cluster, ClusterError, read_placement, read_strictly},
     figures::{Figures, extra_domains},
     policy::Policy,
     replay::replay,

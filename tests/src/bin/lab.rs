@@ -82,7 +82,7 @@ async fn demo(keep: bool) -> Result<()> {
         eprintln!("error: {error:#}");
     }
     progress("The cluster stays up until Ctrl-C. To use it from another shell of this user:");
-    println!("{}", demo.shell_setup());
+    println!("{}", demo.shell_setup().await?);
     std::future::pending().await
 }
 

@@ -13,16 +13,23 @@ use crate::host::scratch::Scratch;
 
 pub enum User<'a> {
     Admin,
+    /// The administrator, acting as this user.
+    Named(&'a str),
     Token(&'a str),
 }
 
 pub fn write(scratch: &Scratch, name: &str, server: SocketAddr, user: User) -> Result<PathBuf> {
     let file = |name| scratch.path().join(name);
+    let mut certified = json!({
+        "client-certificate": file(pki::ADMIN_CERTIFICATE),
+        "client-key": file(pki::ADMIN_KEY),
+    });
     let user = match user {
-        User::Admin => json!({
-            "client-certificate": file(pki::ADMIN_CERTIFICATE),
-            "client-key": file(pki::ADMIN_KEY),
-        }),
+        User::Admin => certified,
+        User::Named(name) => {
+            certified["as"] = name.into();
+            certified
+        }
         User::Token(token) => json!({"token": token}),
     };
     let cluster = json!({

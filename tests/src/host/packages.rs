@@ -15,6 +15,9 @@ pub struct Package {
 pub const PIP: Package =
     Package { name: "python3-pip", probe: &["python3", "-m", "pip", "--version"] };
 
+pub const CHROMEDRIVER: Package =
+    Package { name: "chromium-driver", probe: &["chromedriver", "--version"] };
+
 pub const DEBOOTSTRAP: Package =
     Package { name: "debootstrap", probe: &["debootstrap", "--version"] };
 pub const DPKG: Package = Package { name: "dpkg", probe: &["dpkg-deb", "--version"] };

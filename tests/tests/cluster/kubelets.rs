@@ -5,6 +5,9 @@ mod demo;
 mod install;
 mod mpi;
 mod programs;
+mod scripts;
+mod sessions;
+mod tutorial;
 
 use std::ops::Deref;
 

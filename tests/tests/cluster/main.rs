@@ -3,3 +3,4 @@
 mod controller;
 mod jobs;
 mod kubelets;
+mod terminal;

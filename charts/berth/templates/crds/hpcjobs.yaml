@@ -55,6 +55,18 @@ spec:
       name: Start By
       priority: 1
       type: string
+    - jsonPath: .spec.walltime
+      name: Walltime
+      priority: 1
+      type: string
+    - jsonPath: .status.startedAt
+      name: Started
+      priority: 1
+      type: string
+    - jsonPath: .status.finishedAt
+      name: Finished
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1

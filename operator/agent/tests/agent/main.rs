@@ -1,6 +1,7 @@
 //! Drives the real binary on loopback addresses, with no MPI and no root.
 
 mod access;
+mod batch;
 mod gang;
 mod harness;
 mod install;
@@ -8,4 +9,5 @@ mod launch;
 mod output;
 mod run;
 mod termination;
+mod visit;
 mod warning;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use berth_crds::{Reason, Walltime, quantity::ResourceList, queue::PerJob};
+use berth_crds::{HpcJobSpec, Reason, Walltime, quantity::ResourceList, queue::PerJob};
 use berth_scheduler::{Demand, Resources};
 use kube::core::SelectorExt;
 
 use super::Route;
 use crate::{
+    gang::task_cpu,
     model::{queue::Queue, resource},
     schedule::count,
 };
@@ -32,6 +33,28 @@ pub struct Refusal {
 }
 
 impl Route {
+    /// Of a job that has this route's defaults.
+    pub fn request<'a>(
+        &self,
+        job: &HpcJobSpec,
+        namespace: &'a BTreeMap<String, String>,
+        has_user: bool,
+    ) -> Request<'a> {
+        let nodes = job.fewest_nodes();
+        let mut of_task = resource::amounts(Some(&job.resources));
+        of_task.raise_to(&Resources::from_iter([(resource::cpu(), task_cpu(job))]));
+        let mut resources = of_task.times(job.tasks);
+        resources += &resource::amounts(Some(&job.resources_per_node)).times(nodes);
+        Request {
+            namespace,
+            has_user,
+            resources,
+            nodes,
+            walltime: self.walltime(job),
+            priority: job.priority,
+        }
+    }
+
     pub fn refusal(&self, request: &Request) -> Option<Refusal> {
         let of_queue =
             |queue: &Queue| Some(say(Reason::QueueLimit, queue.name(), limit(queue, request)?));

@@ -3,16 +3,12 @@
 use std::{collections::HashMap, rc::Rc, sync::Arc};
 
 use berth_crds::{Reason, Walltime};
-use berth_scheduler::Resources;
 
 use super::{Inputs, Waiting};
 use crate::{
-    gang::{output, task_cpu},
-    model::{
-        job::{Fingerprint, LiveJob},
-        resource,
-    },
-    policy::{Refusal, Request, Route},
+    gang::output,
+    model::job::{Fingerprint, LiveJob},
+    policy::{Refusal, Route},
 };
 
 /// Like jobs are vetted once in a pass.
@@ -90,22 +86,9 @@ fn vet<'a>(
 
 fn refusal(job: LiveJob, route: &Route, has_user: bool, inputs: Inputs) -> Option<Refusal> {
     let spec = route.complete(job.spec);
-    let nodes = spec.fewest_nodes();
-    let mut of_task = resource::amounts(Some(&spec.resources));
-    of_task.raise_to(&Resources::from_iter([(resource::cpu(), task_cpu(&spec))]));
-    let mut resources = of_task.times(spec.tasks);
-    resources += &resource::amounts(Some(&spec.resources_per_node)).times(nodes);
-
     let (unlabelled, namespace) =
         (Default::default(), inputs.index.namespaces.named(&job.job.key.namespace));
-    let request = Request {
-        namespace: namespace.map_or(&unlabelled, |it| &it.labels),
-        has_user,
-        resources,
-        nodes,
-        walltime: route.walltime(&spec),
-        priority: spec.priority,
-    };
+    let request = route.request(&spec, namespace.map_or(&unlabelled, |it| &it.labels), has_user);
     route.refusal(&request).or_else(|| {
         let message = match spec.output_files().find(|path| !output::is_on_a_volume(path, &spec)) {
             _ if spec.image.is_none() => {

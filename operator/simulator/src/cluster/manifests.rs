@@ -35,11 +35,11 @@ pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
         };
         let read = match kind.as_str() {
             "Node" => read_node(value).map(|it| manifests.nodes.push(it)),
-            "NodeClass" => read(value, "spec.").map(|it| manifests.classes.push(it)),
-            "Queue" => read(value, "spec.").map(|it| manifests.queues.push(it)),
-            "Account" => read(value, "spec.").map(|it| manifests.accounts.push(it)),
-            "License" => read(value, "spec.").map(|it| manifests.licenses.push(it)),
-            "Namespace" => read(value, "spec.").map(|it| manifests.namespaces.push(it)),
+            "NodeClass" => read_strictly(value, "spec.").map(|it| manifests.classes.push(it)),
+            "Queue" => read_strictly(value, "spec.").map(|it| manifests.queues.push(it)),
+            "Account" => read_strictly(value, "spec.").map(|it| manifests.accounts.push(it)),
+            "License" => read_strictly(value, "spec.").map(|it| manifests.licenses.push(it)),
+            "Namespace" => read_strictly(value, "spec.").map(|it| manifests.namespaces.push(it)),
             "HpcJob" => Model::read(value).map(|it| models.push(it)),
             _ => return Err(ClusterError::Kind(object)),
         };
@@ -73,7 +73,7 @@ pub fn read_placement(yaml: &str) -> Result<Placement, String> {
     if !value.is_object() {
         return Err("write it as in a manifest, such as '{maxNodes: 2}'".into());
     }
-    check_placement(read(value, "")?)
+    check_placement(read_strictly(value, "")?)
 }
 
 pub(super) fn check_placement(placement: Placement) -> Result<Placement, String> {
@@ -85,7 +85,7 @@ pub(super) fn check_placement(placement: Placement) -> Result<Placement, String>
 }
 
 /// With no API server to refuse a misspelt field, this must.
-pub(super) fn read<T: DeserializeOwned>(value: Value, under: &str) -> Result<T, String> {
+pub fn read_strictly<T: DeserializeOwned>(value: Value, under: &str) -> Result<T, String> {
     let mut unknown = None;
     let object = serde_ignored::deserialize(value, |path| {
         unknown = unknown

@@ -4,7 +4,7 @@ use berth_crds::{HpcJob, HpcJobSpec, hpc_job::Placement};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::manifests::{check_placement, read};
+use super::manifests::{check_placement, read_strictly};
 use crate::Record;
 
 /// Such as `group=3,queue=2`. Without it, a model matches every record.
@@ -35,7 +35,7 @@ impl Model {
         if let Some(field) = fields.find(|field| !FIELDS.contains(&field.as_str())) {
             return Err(format!("a replay cannot use spec.{field}, only {}", FIELDS.join(", ")));
         }
-        let job: HpcJob = read(value, "spec.")?;
+        let job: HpcJob = read_strictly(value, "spec.")?;
         check_placement(job.spec.placement().clone())?;
         if job.spec.requeue_on.as_ref().is_some_and(|it| it.slow_node || !it.exit_codes.is_empty())
         {

@@ -5,11 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use berth_crds::{Phase, Reason, node_class::SuspectState};
 use berth_lab::{Run, repository, wait_for};
-use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 
 use super::{LEASE, Site, plain_nodes};
-use crate::jobs::{Jobs, assert_mentions, node, nodes};
+use crate::{
+    jobs::{Jobs, assert_mentions, node, nodes},
+    terminal::Terminal,
+};
 
 /// Six nodes that hold one job each. It takes a second, but five on those that are slow.
 async fn site_with_slow(slow: &[&str]) -> Result<Site> {
@@ -77,8 +79,9 @@ async fn one_users_evidence_steers_that_user_survives_a_restart_and_can_be_clear
 
     site.kubectl("annotate node n1 berth.dev/cleared=yes").await?;
     site.events_until("n1", "InvalidAnnotation").await?;
-    site.kubectl(&format!("annotate node n1 --overwrite berth.dev/cleared={}", Timestamp::now()))
-        .await?;
+    let admin = Terminal::of_admin(&site.plane).await?;
+    assert_mentions(&admin.run("berth nodes -o wide").await?, "n1 Idle,Suspect");
+    assert_eq!(admin.run("berth nodes clear n1").await?, "n1 cleared");
     site.events_until("n1", "SlowNodeCleared").await?;
     assert_eq!(first_choice(&site, "after").await?, "n1");
     Ok(())

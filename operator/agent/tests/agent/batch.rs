@@ -1,0 +1,87 @@
+//! What a batch script finds: its variables, `scontrol` and `srun`.
+
+use itertools::Itertools;
+
+use crate::harness::{Attempt, Outcome, Process, exited};
+
+/// Runs a script on n1 with two slots and n2 with one. No mpirun is on its PATH.
+async fn run(dialect: &str, script: &str) -> Outcome {
+    let attempt = Attempt::of(2);
+    attempt.publish_text(&format!("{} 2 n1 2\n{} 1 n2 1\n", attempt.host(0), attempt.host(1)));
+    std::fs::create_dir(attempt.path("tools")).unwrap();
+    for tool in ["sh", "cat", "sleep"] {
+        std::os::unix::fs::symlink(format!("/bin/{tool}"), attempt.path("tools").join(tool))
+            .unwrap();
+    }
+    let agent = |pod, role| {
+        let mut agent = attempt.agent(pod, role);
+        agent
+            .env("PATH", attempt.path("tools"))
+            .env("BERTH_JOB_NUMBER", "42")
+            .env("BERTH_TASKS", "3")
+            .args(["--dialect", dialect]);
+        agent
+    };
+    let _worker = Process::start(&mut agent(1, "work"));
+    let mut leader = agent(0, "lead");
+    leader.arg("--gang").arg(attempt.path("gang")).args([
+        "--timeout=600",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]);
+    Process::start(&mut leader).outcome().await
+}
+
+async fn sorted_lines(script: &str) -> Vec<String> {
+    let outcome = run("Slurm", script).await;
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    outcome.stdout.lines().map(String::from).sorted().collect()
+}
+
+#[tokio::test]
+async fn each_system_describes_the_allocation_in_its_own_way() {
+    let slurm = "echo $SLURM_JOB_ID $SLURM_JOB_NODELIST $SLURM_NTASKS $SLURM_TASKS_PER_NODE; scontrol show hostnames";
+    assert_eq!(run("Slurm", slurm).await, exited(0, "42 n[1-2] 3 2,1\nn1\nn2\n"));
+    assert_eq!(
+        run("PBS", "echo $PBS_JOBID; cat $PBS_NODEFILE").await,
+        exited(0, "42.berth\nn1\nn1\nn2\n")
+    );
+    let hosts = "42 3\nn1 2 default@n1 UNDEFINED\nn2 1 default@n2 UNDEFINED\n";
+    assert_eq!(run("GridEngine", "echo $JOB_ID $NSLOTS; cat $PE_HOSTFILE").await, exited(0, hosts));
+}
+
+#[tokio::test]
+async fn srun_starts_a_task_in_each_slot_with_the_scripts_variables() {
+    let script = "export WORD='a b'; srun sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $SLURMD_NODENAME $POD $WORD'";
+    assert_eq!(sorted_lines(script).await, ["0 0 n1 0 a b", "1 1 n1 0 a b", "2 0 n2 1 a b"]);
+}
+
+#[tokio::test]
+async fn srun_takes_the_nodes_that_it_is_told() {
+    let place = "sh -c 'echo $SLURMD_NODENAME'";
+    assert_eq!(sorted_lines(&format!("srun -l -N2 -n2 {place}")).await, ["0: n1", "1: n2"]);
+    assert_eq!(sorted_lines(&format!("srun -n1 -w n2 {place}")).await, ["n2"]);
+}
+
+#[tokio::test]
+async fn steps_in_the_background_share_out_the_cores() {
+    let step = "srun -n1 --exclusive sh -c 'echo $SLURMD_NODENAME; echo >> started; until [ \"$(cat started; echo .)\" = \"\n\n\n.\" ]; do sleep 0.05; done'";
+    assert_eq!(
+        sorted_lines(&format!("for _ in 1 2 3; do {step} & done; wait")).await,
+        ["n1", "n1", "n2"]
+    );
+}
+
+#[tokio::test]
+async fn srun_fails_as_its_worst_task_did_and_refuses_what_it_cannot_do() {
+    assert_eq!(run("Slurm", "srun sh -c 'exit $SLURM_PROCID'").await.code, Some(2));
+    for (options, cause) in [("-n 9", "9"), ("-w n7", "n7"), ("--multi-prog", "multi-prog")] {
+        let outcome = run("Slurm", &format!("srun {options} sh -c 'echo ran'")).await;
+        assert!(
+            outcome.code != Some(0) && outcome.stdout.is_empty() && outcome.stderr.contains(cause),
+            "{outcome:?}"
+        );
+    }
+}

@@ -1,0 +1,184 @@
+//! A job as the commands read it, and how they find one.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use berth_controller::{active_indices, task_cpu};
+use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, labels};
+use futures::{Stream, StreamExt, future};
+use itertools::{Either, Itertools};
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{
+    Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
+    runtime::{WatchStreamExt, watcher},
+};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::{cluster::Cluster, print};
+
+/// Unlike an `HpcJob`, it can be read even if the operator finds its spec invalid.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = HpcJob)]
+pub struct Job {
+    #[serde(deserialize_with = "light")]
+    pub metadata: ObjectMeta,
+    #[serde(deserialize_with = "lenient")]
+    pub spec: HpcJobSpec,
+    #[serde(default)]
+    pub status: HpcJobStatus,
+}
+
+impl Job {
+    /// By its name or its number.
+    pub async fn find(cluster: &Cluster, reference: &str) -> Result<Self> {
+        let missing = || format!("there is no job {reference} in namespace {}", cluster.namespace);
+        let reference = reference.trim();
+        Self::look_up(cluster, reference.strip_prefix("hpcjob.berth.dev/").unwrap_or(reference))
+            .await?
+            .with_context(missing)
+    }
+
+    pub async fn look_up(cluster: &Cluster, reference: &str) -> Result<Option<Self>> {
+        let is_name = reference.starts_with(|it: char| it.is_ascii_alphanumeric())
+            && reference.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it));
+        if !is_name {
+            return Ok(None);
+        }
+        let api = cluster.here::<Self>();
+        match api.get(reference).await {
+            Err(kube::Error::Api(status))
+                if status.details.as_ref().is_some_and(|it| it.name == reference)
+                    && status.is_not_found() => {}
+            found => return Ok(Some(found?)),
+        }
+        if reference.parse::<u32>().is_err() {
+            return Ok(None);
+        }
+        let numbered = ListParams::default().labels(&format!("{}={reference}", labels::NUMBER));
+        // The API server's cache is far quicker to search, but may lack a job that is very new.
+        let mut found = api.list(&numbered.clone().match_any()).await?.items;
+        if found.is_empty() {
+            found = api.list(&numbered).await?.items;
+        }
+        if found.len() > 1 {
+            bail!(
+                "{reference} is the number of {}: give a name",
+                found.iter().map(Self::name_any).join(" and ")
+            );
+        }
+        Ok(found.pop())
+    }
+
+    /// The job now and at each change. It is an error if the job is deleted.
+    pub fn watch(&self, cluster: &Cluster) -> impl Stream<Item = Result<Self>> + Unpin + use<> {
+        let (name, uid) = (self.name_any(), self.uid());
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let mut is_listed = false;
+        let events = watcher(cluster.here::<Self>(), config).default_backoff();
+        let changes = events.filter_map(move |event| {
+            future::ready(match event {
+                Ok(watcher::Event::Init) => {
+                    is_listed = false;
+                    None
+                }
+                Ok(watcher::Event::InitApply(job) | watcher::Event::Apply(job))
+                    if job.uid() == uid =>
+                {
+                    is_listed = true;
+                    Some(Ok(job))
+                }
+                Ok(watcher::Event::InitDone) if is_listed => None,
+                Ok(_) => Some(Err(anyhow::anyhow!("job {name} was deleted"))),
+                Err(error) => ride_out(error).err().map(Err),
+            })
+        });
+        changes.boxed()
+    }
+
+    /// Selects the pods of all its attempts.
+    pub fn pod_selector(&self) -> String {
+        format!("{}={}", labels::JOB_UID, self.uid().unwrap_or_default())
+    }
+
+    /// Whether the operator has seen its latest spec.
+    pub fn is_answered(&self) -> bool {
+        self.status.observed_generation == self.metadata.generation
+    }
+
+    /// Its own status or, for an array, that of each index that is under way.
+    pub fn gangs(&self) -> impl Iterator<Item = HpcJobStatus> {
+        match &self.status.array {
+            Some(array) => Either::Left(active_indices(&array.active).map(|(_, status)| status)),
+            None => Either::Right([self.status.clone()].into_iter()),
+        }
+    }
+
+    pub fn cores(&self, tasks: u32) -> f64 {
+        task_cpu(&self.spec) as f64 * f64::from(tasks) / 1000.0
+    }
+
+    /// Its phase, reason and message.
+    pub fn state(&self) -> String {
+        let HpcJobStatus { phase, reason, message, .. } = &self.status;
+        let reason = print::cell(reason.map(|it| format!(" ({it})")));
+        format!("{phase}{reason}{}{message}", if message.is_empty() { "" } else { ": " })
+    }
+}
+
+/// A watch outlasts an outage of the API server, but not a refusal.
+pub fn ride_out(error: watcher::Error) -> Result<()> {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+            if matches!(status.code, 401 | 403 | 404) =>
+        {
+            Err(kube::Error::Api(status).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// One of Berth's numeric labels.
+pub fn number_of(pod: &Pod, label: &str) -> Option<u32> {
+    pod.labels().get(label)?.parse().ok()
+}
+
+/// Leaves out `managedFields` and annotations, which are most of an object.
+fn light<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Light {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        generation: Option<i64>,
+        creation_timestamp: Option<Time>,
+        labels: Option<BTreeMap<String, String>>,
+    }
+    let Light { name, namespace, uid, resource_version, generation, creation_timestamp, labels } =
+        Light::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name,
+        namespace,
+        uid,
+        resource_version,
+        generation,
+        creation_timestamp,
+        labels,
+        ..Default::default()
+    })
+}
+
+fn lenient<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HpcJobSpec, D::Error> {
+    let spec = Value::deserialize(deserializer)?;
+    let text = |field: &str| spec[field].as_str().map(String::from);
+    Ok(HpcJobSpec::deserialize(&spec).unwrap_or_else(|_| HpcJobSpec {
+        queue: text("queue").unwrap_or_default(),
+        user: text("user"),
+        ..HpcJobSpec::default()
+    }))
+}

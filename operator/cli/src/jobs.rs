@@ -1,0 +1,256 @@
+//! `berth jobs`.
+
+use std::{collections::HashMap, pin::pin, time::Duration};
+
+use anyhow::{Result, ensure};
+use berth_controller::count;
+use berth_crds::Phase;
+use clap::{Args, ValueEnum};
+use futures::StreamExt;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    cluster::{Cluster, Scope, describe},
+    listing::{Detail, Listing, Metadata, Row},
+    print::{self, Clock, Document, Format, Output, Table, cell, span},
+};
+
+/// For this many seconds, a finished job is listed unasked.
+const RECENT: i64 = 3600;
+
+#[derive(Args)]
+#[command(after_help = "A start with ~ is an estimate.
+
+Examples:
+  berth jobs
+  berth jobs --mine --watch
+  berth jobs -A --queue gpu --phase pending -o wide")]
+pub struct Options {
+    /// Only these jobs
+    #[arg(value_name = "JOB")]
+    jobs: Vec<String>,
+
+    /// In all namespaces
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+
+    /// Also those that finished over an hour ago
+    #[arg(long, short)]
+    all: bool,
+
+    /// Only your own
+    #[arg(long, conflicts_with = "user")]
+    mine: bool,
+
+    /// Only this user's
+    #[arg(long, short, value_name = "NAME")]
+    user: Option<String>,
+
+    /// Only those that were submitted to this queue, or run in it
+    #[arg(long, short, value_name = "NAME")]
+    queue: Option<String>,
+
+    /// Only those in these phases
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    phase: Vec<PhaseName>,
+
+    /// Then print a line for each change
+    #[arg(long, short)]
+    watch: bool,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PhaseName {
+    Pending,
+    Starting,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl Options {
+    pub async fn run(mut self, cluster: &Cluster) -> Result<()> {
+        let scope =
+            if self.all_namespaces { cluster.widest_scope_aloud().await? } else { Scope::Own };
+        if self.mine {
+            self.user = Some(cluster.user().await?);
+        }
+        let format = self.output.format;
+        match format.document() {
+            Some(document) => {
+                self.show(cluster, scope, |rows| self.print_objects(document, rows)).await
+            }
+            None if self.all_namespaces => {
+                self.show(cluster, scope, table::<Metadata>(format, "NAMESPACE")).await
+            }
+            None => self.show(cluster, scope, table::<()>(format, "")).await,
+        }
+    }
+
+    async fn show<D: Detail>(
+        &self,
+        cluster: &Cluster,
+        scope: Scope,
+        mut print: impl FnMut(Vec<(Row, D)>) -> Result<()>,
+    ) -> Result<()> {
+        let mut listing = Listing::<D>::new(cluster, scope).await?;
+        let key = |row: &Row| (row.namespace.clone(), row.name.clone());
+        let watched = listing.rows.iter().filter(|(row, _)| self.watch && self.wants(row));
+        let mut known: HashMap<_, _> = watched.map(|(row, _)| (key(row), row.clone())).collect();
+        self.print_first(std::mem::take(&mut listing.rows), &mut print)?;
+        if !self.watch {
+            return Ok(());
+        }
+        // A job that stops matching gets a last line, which says why.
+        let mut report = |row: Row, detail: D, is_deleted: bool| {
+            let (before, is_wanted) = (known.remove(&key(&row)), self.wants(&row));
+            if is_deleted {
+                before.into_iter().for_each(|it| print::note(format!("{} was deleted", it.name)));
+                return Ok(());
+            }
+            known.extend(is_wanted.then(|| (key(&row), row.clone())));
+            if before.map_or(is_wanted, |before| before != row) {
+                print(vec![(row, detail)])
+            } else {
+                Ok(())
+            }
+        };
+        loop {
+            if let Ok(changes) = listing.changes(cluster).await {
+                let mut changes = pin!(changes);
+                while let Some((row, detail, is_deleted)) = changes.next().await {
+                    report(row, detail, is_deleted)?;
+                }
+            }
+            listing = list_again(cluster, scope).await;
+            listing.rows.drain(..).try_for_each(|(row, detail)| report(row, detail, false))?;
+        }
+    }
+
+    fn print_first<D>(
+        &self,
+        mut rows: Vec<(Row, D)>,
+        print: &mut impl FnMut(Vec<(Row, D)>) -> Result<()>,
+    ) -> Result<()> {
+        for job in self.jobs.iter().filter(|_| !self.watch) {
+            ensure!(rows.iter().any(|(row, _)| is_called(row, job)), "there is no job {job}");
+        }
+        rows.retain(|(row, _)| self.wants(row));
+        let (matching, now) = (rows.len(), Timestamp::now().as_second());
+        if !self.all && self.jobs.is_empty() && self.phase.is_empty() {
+            rows.retain(|(row, _)| row.finished_at.is_none_or(|at| now - at.as_second() < RECENT));
+        }
+        let hidden = matching - rows.len();
+        rows.sort_by_cached_key(|(row, _)| order(row));
+        print(rows)?;
+        if hidden > 0 {
+            print::note(format!(
+                "--all adds {} that finished over an hour ago",
+                count(hidden, "job")
+            ));
+        }
+        Ok(())
+    }
+
+    fn wants(&self, row: &Row) -> bool {
+        (self.jobs.is_empty() || self.jobs.iter().any(|job| is_called(row, job)))
+            && (self.user.is_none() || self.user == row.user)
+            && self.queue.as_ref().is_none_or(|it| *it == row.queue || *it == row.submitted_to)
+            && (self.phase.is_empty() || self.phase.iter().any(|&it| Phase::from(it) == row.phase))
+    }
+
+    fn print_objects(&self, document: Document, rows: Vec<(Row, Value)>) -> Result<()> {
+        let objects = rows.into_iter().map(|(_, object)| object);
+        if !self.watch {
+            return document.print_list(objects);
+        }
+        objects.map(print::without_managers).try_for_each(|object| {
+            (document == Document::Yaml).then(|| print::line("---")).transpose()?;
+            document.print(&object)
+        })
+    }
+}
+
+/// Waits out an outage.
+async fn list_again<D: Detail>(cluster: &Cluster, scope: Scope) -> Listing<D> {
+    let mut is_reported = false;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        match Listing::new(cluster, scope).await {
+            Ok(listing) => return listing,
+            Err(error) if !is_reported => {
+                print::warn(format!("{}. Trying again", describe(&error)))
+            }
+            Err(_) => {}
+        }
+        is_reported = true;
+    }
+}
+
+fn is_called(row: &Row, job: &str) -> bool {
+    let is_number = job.len() == 8 && job.parse::<u32>().is_ok();
+    row.name
+        .strip_suffix(job)
+        .is_some_and(|rest| rest.is_empty() || (is_number && rest.ends_with('-')))
+}
+
+/// From the past to the future: finished, running, and waiting by their starts.
+fn order(row: &Row) -> (u8, Timestamp) {
+    let (group, time) = match row.phase {
+        Phase::Pending => (2, row.estimated_start),
+        Phase::Starting | Phase::Running => (1, row.started_at),
+        _ => (0, row.finished_at),
+    };
+    (group, time.unwrap_or(Timestamp::MAX))
+}
+
+fn table<D>(format: Format, first: &str) -> impl FnMut(Vec<(Row, D)>) -> Result<()> + use<D> {
+    let usual = format!("{first} NAME QUEUE USER PHASE REASON TASKS ARRAY START TIME NODES");
+    let mut table = Table::new(format, [&usual, "WALLTIME PROMISED MESSAGE"]);
+    move |rows| {
+        let clock = Clock::now();
+        table.print(rows.into_iter().map(|(row, _)| cells(row, &clock, format)).collect())
+    }
+}
+
+fn cells(row: Row, clock: &Clock, format: Format) -> Vec<String> {
+    let at =
+        |time: Timestamp| if format == Format::Csv { time.to_string() } else { clock.at(time) };
+    let started = row.started_at.filter(|_| row.phase != Phase::Pending);
+    let estimate = row.estimated_start.map(|time| format!("~{}", at(time.max(clock.now))));
+    let end = row.finished_at.unwrap_or(clock.now);
+    let own = [
+        row.name,
+        row.queue,
+        row.user.unwrap_or_default(),
+        row.phase.to_string(),
+        cell(row.reason),
+        row.tasks.to_string(),
+        row.array.unwrap_or_default(),
+        cell(started.map(at).or(estimate)),
+        cell(started.map(|start| span(end.as_second() - start.as_second()))),
+        cell(started.and(row.nodes)),
+        row.walltime.unwrap_or_default(),
+        cell(row.start_by.map(at)),
+        row.message,
+    ];
+    row.namespace.into_iter().chain(own).collect()
+}
+
+impl From<PhaseName> for Phase {
+    fn from(name: PhaseName) -> Self {
+        match name {
+            PhaseName::Pending => Self::Pending,
+            PhaseName::Starting => Self::Starting,
+            PhaseName::Running => Self::Running,
+            PhaseName::Succeeded => Self::Succeeded,
+            PhaseName::Failed => Self::Failed,
+            PhaseName::Cancelled => Self::Cancelled,
+        }
+    }
+}

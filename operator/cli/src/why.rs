@@ -1,0 +1,239 @@
+//! `berth why`.
+
+mod advice;
+
+use anyhow::{Result, ensure};
+use berth_controller::count;
+use berth_crds::{Phase, Reason};
+use clap::Args;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Serialize;
+
+use self::advice::Advice;
+use crate::{
+    cluster::{Cluster, Scope},
+    job::Job,
+    listing::{Detail, Listing, Metadata, Row},
+    print::{self, Clock, Format, Output, Table, cell},
+};
+
+/// How many of the jobs ahead are shown unasked.
+const SHOWN: usize = 5;
+
+#[derive(Args)]
+#[command(after_help = "With -o wide, it lists every job ahead.
+
+Examples:
+  berth why solve-48151623
+  berth why 48151623 -o json")]
+pub struct Options {
+    job: String,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    job: String,
+    phase: Phase,
+    reason: Option<Reason>,
+    message: String,
+    estimated_start: Option<Timestamp>,
+    start_by: Option<Timestamp>,
+    /// Its dependencies that are not met.
+    waits_for: Vec<Awaited>,
+    /// The jobs that are expected to start before it, in that order.
+    ahead: Vec<Row>,
+    sees_all_namespaces: bool,
+    sooner: Vec<Advice>,
+}
+
+#[derive(Serialize)]
+struct Awaited {
+    job: String,
+    state: String,
+}
+
+/// Whether a job that waits for this reason will go on waiting until somebody does something.
+pub fn needs_a_change(reason: Reason) -> bool {
+    use Reason::*;
+    !reason.is_queueing()
+        && !matches!(
+            reason,
+            Suspended | Dependency | Quota | Completed | Interrupted | Preempted | AdmissionPending
+        )
+}
+
+impl Options {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let format = self.output.format;
+        ensure!(format != Format::Csv, "this answer is no table: choose wide, json or yaml");
+        let job = Job::find(cluster, &self.job).await?;
+        let status = &job.status;
+        let mut answer = Answer {
+            job: job.name_any(),
+            phase: status.phase,
+            reason: status.reason,
+            message: status.message.clone(),
+            estimated_start: status.estimated_start.as_ref().map(|it| it.0),
+            start_by: status.reservation.as_ref().map(|it| it.start_by.0),
+            ..Answer::default()
+        };
+        if status.observed_generation.is_none() {
+            answer.message = "Berth has not seen it yet. If this lasts, run `berth doctor`.".into();
+        }
+        let has_waiting_indices =
+            status.array.as_ref().is_some_and(|it| it.waiting > 0) && !status.phase.is_final();
+        if status.phase == Phase::Pending || has_waiting_indices {
+            let scope = cluster.widest_scope().await?;
+            let ahead = async {
+                match (answer.estimated_start, format) {
+                    (None, _) => Ok(Vec::new()),
+                    (Some(start), Format::Table) => ahead::<()>(cluster, scope, start).await,
+                    (Some(start), _) => ahead::<Metadata>(cluster, scope, start).await,
+                }
+            };
+            let (ahead, waits_for, site) =
+                tokio::try_join!(ahead, awaited(cluster, &job), advice::Site::read(cluster))?;
+            let sees_all_namespaces = scope == Scope::All;
+            let next_start =
+                ahead.first().and_then(|it| it.estimated_start).filter(|_| sees_all_namespaces);
+            answer = Answer {
+                sooner: site.advise(&job, next_start),
+                ahead,
+                waits_for,
+                sees_all_namespaces,
+                ..answer
+            };
+        }
+        match format.document() {
+            Some(document) => document.print(&answer),
+            None => answer.print(&job, format),
+        }
+    }
+}
+
+async fn ahead<D: Detail>(cluster: &Cluster, scope: Scope, start: Timestamp) -> Result<Vec<Row>> {
+    let rows = Listing::<D>::new(cluster, scope).await?.rows.into_iter().map(|(row, _)| row);
+    let earlier = rows.filter(|row| row.estimated_start.is_some_and(|it| it < start));
+    Ok(earlier.sorted_by_key(|row| row.estimated_start).collect())
+}
+
+async fn awaited(cluster: &Cluster, job: &Job) -> Result<Vec<Awaited>> {
+    let met = &job.status.met_dependencies;
+    let unmet = job.spec.after.iter().filter(|it| {
+        !met.iter().any(|met| (&met.job, met.outcome, &met.indices) == (&it.job, it.outcome, &None))
+    });
+    let states = stream::iter(unmet.map(|it| &it.job).unique()).map(async |name| {
+        let state = cluster
+            .here::<Job>()
+            .get_opt(name)
+            .await?
+            .map_or("It does not exist.".into(), |it| it.state());
+        Ok(Awaited { job: name.clone(), state })
+    });
+    states.buffered(16).try_collect().await
+}
+
+impl Answer {
+    fn print(&self, job: &Job, format: Format) -> Result<()> {
+        let (clock, status) = (Clock::now(), &job.status);
+        print::line(format!(
+            "{} is {}{}. {}",
+            self.job,
+            self.phase,
+            cell(self.reason.map(|it| format!(" ({it})"))),
+            self.message
+        ))?;
+        let is_placed = self.phase != Phase::Pending;
+        let facts = [
+            ("Expected start", self.estimated_start.map(|it| clock.tell(it.max(clock.now)))),
+            ("Promised by", self.start_by.map(|it| clock.tell(it))),
+            (
+                "Started",
+                status.started_at.as_ref().filter(|_| is_placed).map(|it| clock.tell(it.0)),
+            ),
+            (
+                "Walltime ends",
+                status
+                    .deadline
+                    .as_ref()
+                    .filter(|_| self.phase.is_active())
+                    .map(|it| clock.tell(it.0)),
+            ),
+            ("Finished", status.finished_at.as_ref().map(|it| clock.tell(it.0))),
+            ("Nodes", status.nodes.clone().filter(|_| is_placed)),
+            (
+                "Why there",
+                status.placement.as_ref().filter(|_| is_placed).map(|it| it.message.clone()),
+            ),
+            (
+                "Failed indices",
+                status
+                    .array
+                    .as_ref()
+                    .map(|it| it.failed_indices.clone())
+                    .filter(|it| !it.is_empty()),
+            ),
+        ];
+        for (label, value) in facts.into_iter().filter_map(|(label, value)| Some((label, value?))) {
+            print::line(format!("{:16}{value}", format!("{label}:")))?;
+        }
+        section(
+            "It waits for:",
+            self.waits_for.iter().map(|it| format!("  {}  {}", it.job, it.state)),
+        )?;
+        if self.estimated_start.is_some() {
+            self.print_ahead(&clock, format)?;
+        }
+        let advice = self.sooner.iter().flat_map(|it| {
+            [Some(format!("- {}", it.text)), it.command.as_ref().map(|it| format!("    {it}"))]
+        });
+        section("To start sooner:", advice.flatten())
+    }
+
+    fn print_ahead(&self, clock: &Clock, format: Format) -> Result<()> {
+        let among = if self.sees_all_namespaces {
+            ""
+        } else {
+            " in this namespace, and perhaps others that you cannot see"
+        };
+        print::line("")?;
+        print::line(format!(
+            "Expected to start before it: {}{among}.",
+            count(self.ahead.len(), "waiting job")
+        ))?;
+        if self.ahead.is_empty() {
+            return Ok(());
+        }
+        let row = |it: &Row| {
+            let start =
+                cell(it.estimated_start.map(|at| format!("~{}", clock.at(at.max(clock.now)))));
+            vec![
+                it.name.clone(),
+                it.queue.clone(),
+                cell(it.user.as_ref()),
+                it.tasks.to_string(),
+                start,
+                cell(it.namespace.as_ref()),
+            ]
+        };
+        let shown = self.ahead.iter().take(if format == Format::Wide { usize::MAX } else { SHOWN });
+        Table::new(format, ["NAME QUEUE USER TASKS START", "NAMESPACE"])
+            .print(shown.map(row).collect())
+    }
+}
+
+fn section(heading: &str, lines: impl Iterator<Item = String>) -> Result<()> {
+    let mut lines = lines.peekable();
+    if lines.peek().is_some() {
+        print::line("")?;
+        print::line(heading)?;
+    }
+    lines.try_for_each(print::line)
+}
