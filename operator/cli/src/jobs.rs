@@ -221,8 +221,7 @@ fn table<D>(format: Format, first: &str) -> impl FnMut(Vec<(Row, D)>) -> Result<
 fn cells(row: Row, clock: &Clock, format: Format) -> Vec<String> {
     let at =
         |time: Timestamp| if format == Format::Csv { time.to_string() } else { clock.at(time) };
-    let started = row.started_at.filter(|_| row.phase != Phase::Pending);
-    let estimate = row.estimated_start.map(|time| format!("~{}", at(time.max(clock.now))));
+    let (start, started) = (row.start(at, clock.now), row.started_at);
     let end = row.finished_at.unwrap_or(clock.now);
     let own = [
         row.name,
@@ -232,7 +231,7 @@ fn cells(row: Row, clock: &Clock, format: Format) -> Vec<String> {
         cell(row.reason),
         row.tasks.to_string(),
         row.array.unwrap_or_default(),
-        cell(started.map(at).or(estimate)),
+        start,
         cell(started.map(|start| span(end.as_second() - start.as_second()))),
         cell(started.and(row.nodes)),
         row.walltime.unwrap_or_default(),

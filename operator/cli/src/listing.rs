@@ -88,6 +88,14 @@ struct Cells<D> {
     object: D,
 }
 
+impl Row {
+    /// When it started or, after a tilde, when it should.
+    pub fn start(&self, at: impl Fn(Timestamp) -> String, now: Timestamp) -> String {
+        let estimate = || self.estimated_start.map(|time| format!("~{}", at(time.max(now))));
+        self.started_at.map(&at).or_else(estimate).unwrap_or_default()
+    }
+}
+
 impl<D: Detail> Listing<D> {
     pub async fn new(cluster: &Cluster, scope: Scope) -> Result<Self> {
         let url = cluster.jobs(scope).resource_url().to_owned();
@@ -143,7 +151,7 @@ impl Columns {
             walltime: self.take(cells, "Walltime"),
             estimated_start: self.take(cells, "Estimated Start"),
             start_by: self.take(cells, "Start By"),
-            started_at: self.take(cells, "Started"),
+            started_at: self.take(cells, "Started").filter(|_| phase != Phase::Pending),
             finished_at: self.take(cells, "Finished"),
             message: self.take(cells, "Message").unwrap_or_default(),
         };

@@ -5,7 +5,7 @@ mod stream;
 use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
-use berth_crds::labels;
+use berth_crds::{Phase, Reason, labels};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
 use itertools::Itertools;
@@ -207,8 +207,10 @@ pub async fn follow(cluster: &Cluster, job: &Job) -> Result<Job> {
 }
 
 /// Says what holds the job up, each time that the reason changes.
-pub fn tell(job: &Job, told: &mut Option<berth_crds::Reason>) {
-    let reason = job.status.reason;
+pub fn tell(job: &Job, told: &mut Option<Reason>) {
+    let status = &job.status;
+    let reason =
+        status.reason.filter(|&it| status.phase == Phase::Pending || it == Reason::StartBlocked);
     if std::mem::replace(told, reason) != reason && reason.is_some() {
         print::note(job.state());
     }

@@ -2,6 +2,8 @@
 
 mod advice;
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, ensure};
 use berth_controller::count;
 use berth_crds::{Phase, Reason};
@@ -24,7 +26,7 @@ use crate::{
 const SHOWN: usize = 5;
 
 #[derive(Args)]
-#[command(after_help = "With -o wide, it lists every job ahead.
+#[command(after_help = "With -o wide, it lists all jobs in its way.
 
 Examples:
   berth why solve-48151623
@@ -49,6 +51,8 @@ struct Answer {
     waits_for: Vec<Awaited>,
     /// The jobs that are expected to start before it, in that order.
     ahead: Vec<Row>,
+    /// The jobs that run in its queue, the largest first.
+    running: Vec<Row>,
     sees_all_namespaces: bool,
     sooner: Vec<Advice>,
 }
@@ -91,21 +95,40 @@ impl Options {
             status.array.as_ref().is_some_and(|it| it.waiting > 0) && !status.phase.is_final();
         if status.phase == Phase::Pending || has_waiting_indices {
             let scope = cluster.widest_scope().await?;
-            let ahead = async {
-                match (answer.estimated_start, format) {
-                    (None, _) => Ok(Vec::new()),
-                    (Some(start), Format::Table) => ahead::<()>(cluster, scope, start).await,
-                    (Some(start), _) => ahead::<Metadata>(cluster, scope, start).await,
+            let others = async {
+                match format {
+                    _ if !status
+                        .reason
+                        .is_none_or(|it| it.is_queueing() || it == Reason::Quota) =>
+                    {
+                        Ok(Vec::new())
+                    }
+                    Format::Table => rows::<()>(cluster, scope).await,
+                    _ => rows::<Metadata>(cluster, scope).await,
                 }
             };
-            let (ahead, waits_for, site) =
-                tokio::try_join!(ahead, awaited(cluster, &job), advice::Site::read(cluster))?;
+            let (others, waits_for, site) =
+                tokio::try_join!(others, awaited(cluster, &job), advice::Site::read(cluster))?;
+            let is_ahead = |row: &&Row| {
+                row.estimated_start.is_some() && row.estimated_start < answer.estimated_start
+            };
+            let ahead = others
+                .iter()
+                .filter(is_ahead)
+                .sorted_by_key(|row| row.estimated_start)
+                .cloned()
+                .collect_vec();
+            let running = others
+                .into_iter()
+                .filter(|row| row.phase.is_active() && row.submitted_to == job.spec.queue);
+            let running = running.sorted_by_key(|row| Reverse(row.tasks)).collect();
             let sees_all_namespaces = scope == Scope::All;
             let next_start =
                 ahead.first().and_then(|it| it.estimated_start).filter(|_| sees_all_namespaces);
             answer = Answer {
                 sooner: site.advise(&job, next_start),
                 ahead,
+                running,
                 waits_for,
                 sees_all_namespaces,
                 ..answer
@@ -118,10 +141,8 @@ impl Options {
     }
 }
 
-async fn ahead<D: Detail>(cluster: &Cluster, scope: Scope, start: Timestamp) -> Result<Vec<Row>> {
-    let rows = Listing::<D>::new(cluster, scope).await?.rows.into_iter().map(|(row, _)| row);
-    let earlier = rows.filter(|row| row.estimated_start.is_some_and(|it| it < start));
-    Ok(earlier.sorted_by_key(|row| row.estimated_start).collect())
+async fn rows<D: Detail>(cluster: &Cluster, scope: Scope) -> Result<Vec<Row>> {
+    Ok(Listing::<D>::new(cluster, scope).await?.rows.into_iter().map(|(row, _)| row).collect())
 }
 
 async fn awaited(cluster: &Cluster, job: &Job) -> Result<Vec<Awaited>> {
@@ -188,45 +209,40 @@ impl Answer {
             "It waits for:",
             self.waits_for.iter().map(|it| format!("  {}  {}", it.job, it.state)),
         )?;
-        if self.estimated_start.is_some() {
-            self.print_ahead(&clock, format)?;
+        print_jobs("Running in its queue", &self.running, &clock, format)?;
+        print_jobs("Expected to start before it", &self.ahead, &clock, format)?;
+        if self.estimated_start.is_some() && !self.sees_all_namespaces {
+            print::line("")?;
+            print::line("Other namespaces may have jobs ahead of it that you cannot see.")?;
         }
         let advice = self.sooner.iter().flat_map(|it| {
             [Some(format!("- {}", it.text)), it.command.as_ref().map(|it| format!("    {it}"))]
         });
         section("To start sooner:", advice.flatten())
     }
+}
 
-    fn print_ahead(&self, clock: &Clock, format: Format) -> Result<()> {
-        let among = if self.sees_all_namespaces {
-            ""
-        } else {
-            " in this namespace, and perhaps others that you cannot see"
-        };
-        print::line("")?;
-        print::line(format!(
-            "Expected to start before it: {}{among}.",
-            count(self.ahead.len(), "waiting job")
-        ))?;
-        if self.ahead.is_empty() {
-            return Ok(());
-        }
-        let row = |it: &Row| {
-            let start =
-                cell(it.estimated_start.map(|at| format!("~{}", clock.at(at.max(clock.now)))));
-            vec![
-                it.name.clone(),
-                it.queue.clone(),
-                cell(it.user.as_ref()),
-                it.tasks.to_string(),
-                start,
-                cell(it.namespace.as_ref()),
-            ]
-        };
-        let shown = self.ahead.iter().take(if format == Format::Wide { usize::MAX } else { SHOWN });
-        Table::new(format, ["NAME QUEUE USER TASKS START", "NAMESPACE"])
-            .print(shown.map(row).collect())
+fn print_jobs(heading: &str, jobs: &[Row], clock: &Clock, format: Format) -> Result<()> {
+    if jobs.is_empty() {
+        return Ok(());
     }
+    print::line("")?;
+    print::line(format!("{heading}: {}", count(jobs.len(), "job")))?;
+    let row = |it: &Row| {
+        let start = it.start(|time| clock.at(time), clock.now);
+        vec![
+            it.name.clone(),
+            it.queue.clone(),
+            cell(it.user.as_ref()),
+            it.tasks.to_string(),
+            start,
+            cell(it.walltime.as_ref()),
+            cell(it.namespace.as_ref()),
+        ]
+    };
+    let shown = jobs.iter().take(if format == Format::Wide { usize::MAX } else { SHOWN });
+    Table::new(format, ["NAME QUEUE USER TASKS START WALLTIME", "NAMESPACE"])
+        .print(shown.map(row).collect())
 }
 
 fn section(heading: &str, lines: impl Iterator<Item = String>) -> Result<()> {

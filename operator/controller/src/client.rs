@@ -6,18 +6,19 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
 };
-use kube::{Client, Config, client::ConfigExt};
-use tower::{BoxError, ServiceBuilder};
+use kube::{
+    Client, Config,
+    client::{ConfigExt, retry::RetryPolicy},
+};
+use tower::{BoxError, ServiceBuilder, retry::RetryLayer};
 
 /// Names the operator in audit logs and in `managedFields`.
 const USER_AGENT: &str = concat!("berth/", env!("CARGO_PKG_VERSION"));
 
 const KEEPALIVE: Duration = Duration::from_secs(10);
 
-/// Unlike kube's own client, this one:
-///
-/// - sets `TCP_NODELAY`, without which the first request on each connection stalls for 40 ms;
-/// - never retries, as a retry would slip past the check of the lease before each write.
+/// Unlike kube's own client, this one sets `TCP_NODELAY`, without which the first request on each
+/// connection stalls for 40 ms.
 pub fn connect(mut config: Config) -> kube::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -32,6 +33,7 @@ pub fn connect(mut config: Config) -> kube::Result<Client> {
     config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
+        .option_layer(config.default_retry.then(|| RetryLayer::new(RetryPolicy::server_retry())))
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)

@@ -13,7 +13,13 @@ use crate::{
 };
 
 /// Runs until `shutdown` is cancelled.
-pub async fn run(config: Config, settings: Settings, shutdown: CancellationToken) -> Result<()> {
+pub async fn run(
+    mut config: Config,
+    settings: Settings,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    // A retry would slip past the check of the lease before each write.
+    config.default_retry = false;
     let client = connect(config.clone())?;
     // With connections of its own, a renewal never queues behind a burst of pods.
     let mut election = Election::new(connect(config)?, &settings);

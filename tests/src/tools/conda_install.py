@@ -1,6 +1,7 @@
 """Installs conda-forge packages. Usage: conda_install.py PREFIX DOWNLOADS SPEC..."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -19,3 +20,5 @@ async def main(prefix: str, downloads: str, *specs: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(*sys.argv[1:]))
+    # The installer's threads can abort an interpreter that is shutting down.
+    os._exit(0)

@@ -82,7 +82,7 @@ async fn why_names_what_is_ahead_and_its_advice_starts_the_job() -> Result<()> {
 
     let own = ann.run(&format!("berth why {name}")).await?;
     for part in
-        ["would delay a job ahead", "Expected start:", "others that you cannot see", "--priority 5"]
+        ["would delay a job ahead", "Expected start:", "that you cannot see", "--priority 5"]
     {
         assert_mentions(&own, part);
     }

@@ -115,7 +115,7 @@ async fn it_answers_only_reads_for_loopback_with_the_secret_and_shows_a_user_no_
         stream.write_all(format!("{request} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).await?;
         stream.read_to_string(&mut answer).await.map(|_| answer)
     };
-    let view = format!("GET /{secret}view");
+    let view = format!("GET /{secret}view?hours=6");
     let page = ask(&view, "localhost:9").await?;
     for part in
         ["200 OK", "default-src 'none'", "ocean/own", "maintenance: patching", "Only the jobs of"]

@@ -61,14 +61,14 @@ async fn metrics_name_nothing_of_a_users_and_the_chart_asks_only_for_what_they_h
         .args([ALL_ON, "--show-only=templates/monitoring.yaml"])
         .run()
         .await?;
-    let [service, monitor, alerts, grafana]: [Value; 4] =
-        serde_saphyr::from_multiple(&rendered)?.try_into().unwrap();
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
+    let kinds = ["Service", "ServiceMonitor", "PrometheusRule", "ConfigMap"];
+    let [service, monitor, alerts, grafana] =
+        kinds.map(|kind| objects.iter().find(|it| it["kind"] == kind).unwrap());
     let selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
     assert!(selector.iter().all(|(key, value)| service["metadata"]["labels"][key] == *value));
     assert!(
-        [&monitor, &alerts, &grafana]
-            .iter()
-            .all(|it| it["metadata"]["labels"]["release"] == "prom")
+        [monitor, alerts, grafana].iter().all(|it| it["metadata"]["labels"]["release"] == "prom")
     );
 
     let dashboard: Value = serde_json::from_str(grafana["data"]["berth.json"].as_str().unwrap())?;

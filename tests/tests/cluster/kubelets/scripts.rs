@@ -54,7 +54,7 @@ const GRID_ENGINE_ARRAY: &str = "#$ -pe fill 3 -t 2-6:4
 echo $SGE_TASK_ID $NSLOTS $NHOSTS
 ";
 
-const SUM: &str = "the sum of 1 to 4 is 10";
+const SUM: &str = "allreduce: the sum of 1 to 4 is 10";
 
 #[tokio::test]
 async fn all_three_dialects_run_once_in_their_folder_and_see_their_whole_allocation() -> Result<()>

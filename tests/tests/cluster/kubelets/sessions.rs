@@ -60,7 +60,13 @@ async fn waiting_prints_every_attempt_whole(ann: &Terminal, submit: &str) -> Res
         .await?;
     let attempt = |number| format!("{}\nattempt {number}\n", (1..=30_000).join("\n"));
     assert_eq!(outcome.code, Some(9));
-    assert!(outcome.stdout == attempt(1) + &attempt(2), "{}", outcome.stderr);
+    let expected = attempt(1) + &attempt(2);
+    let difference = outcome
+        .stdout
+        .lines()
+        .zip_longest(expected.lines())
+        .find(|it| it.clone().both().is_none_or(|(a, b)| a != b));
+    assert_eq!(difference, None, "{}", outcome.stderr);
     assert_eq!(
         ann.run("berth logs twice --tail 1; berth logs twice --tail 1 --attempt 1").await?,
         "attempt 2\nattempt 1"
