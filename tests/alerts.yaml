@@ -4,7 +4,7 @@ tests:
   - name: BerthHasNoLeader
     input_series:
       - {series: 'berth_leader{pod="a"}', values: 1x10 0x20}
-      - {series: 'berth_leader{pod="b"}', values: 0x30}
+      - {series: 'berth_leader{pod="b"}', values: 0+0x30}
     alert_rule_test:
       - {alertname: BerthHasNoLeader, eval_time: 10m}
       - alertname: BerthHasNoLeader
@@ -16,7 +16,7 @@ tests:
   - name: BerthRequestsFail
     input_series:
       - {series: 'berth_api_requests_total{result="ok"}', values: 0+60x90}
-      - {series: 'berth_api_requests_total{result="failed"}', values: 0x30 0+60x60}
+      - {series: 'berth_api_requests_total{result="failed"}', values: 0+0x30 0+60x60}
     alert_rule_test:
       - {alertname: BerthRequestsFail, eval_time: 30m}
       - alertname: BerthRequestsFail
@@ -28,7 +28,7 @@ tests:
   - name: BerthPlansSlowly
     input_series:
       - {series: 'berth_plan_duration_seconds_count', values: 0+6x90}
-      - {series: 'berth_plan_duration_seconds_sum', values: 0x30 0+48x60}
+      - {series: 'berth_plan_duration_seconds_sum', values: 0+0x30 0+48x60}
     alert_rule_test:
       - {alertname: BerthPlansSlowly, eval_time: 30m}
       - alertname: BerthPlansSlowly
@@ -39,7 +39,7 @@ tests:
 
   - name: BerthQueueIsFaulty
     input_series:
-      - {series: 'berth_queue_problems{queue="gpu"}', values: 0x30 1x30}
+      - {series: 'berth_queue_problems{queue="gpu"}', values: 0+0x30 1x30}
     alert_rule_test:
       - {alertname: BerthQueueIsFaulty, eval_time: 30m}
       - alertname: BerthQueueIsFaulty
@@ -50,7 +50,7 @@ tests:
 
   - name: BerthJobsWaitLong
     input_series:
-      - {series: 'berth_queue_waiting_since_seconds{queue="gpu"}', values: 0x11000}
+      - {series: 'berth_queue_waiting_since_seconds{queue="gpu"}', values: 0+0x11000}
     alert_rule_test:
       - {alertname: BerthJobsWaitLong, eval_time: 6d}
       - alertname: BerthJobsWaitLong
@@ -73,7 +73,7 @@ tests:
 
   - name: BerthSuspectsNodes
     input_series:
-      - {series: 'berth_class_suspect_nodes{class="fat"}', values: 0x70 1x70}
+      - {series: 'berth_class_suspect_nodes{class="fat"}', values: 0+0x70 1x70}
     alert_rule_test:
       - {alertname: BerthSuspectsNodes, eval_time: 70m}
       - alertname: BerthSuspectsNodes
@@ -85,7 +85,7 @@ tests:
   - name: BerthJobsAreDisrupted
     input_series:
       - {series: 'berth_attempts_ended_total{outcome="Error"}', values: 0+5x90}
-      - {series: 'berth_attempts_ended_total{outcome="NodeLost"}', values: 0x30 0+1x60}
+      - {series: 'berth_attempts_ended_total{outcome="NodeLost"}', values: 0+0x30 0+1x60}
     alert_rule_test:
       - {alertname: BerthJobsAreDisrupted, eval_time: 30m}
       - alertname: BerthJobsAreDisrupted
@@ -96,7 +96,7 @@ tests:
 
   - name: BerthPromisesSlip
     input_series:
-      - {series: 'berth_promises_postponed_total', values: 0x70 0+1x100}
+      - {series: 'berth_promises_postponed_total', values: 0+0x70 0+1x100}
     alert_rule_test:
       - {alertname: BerthPromisesSlip, eval_time: 70m}
       - alertname: BerthPromisesSlip

@@ -1,4 +1,4 @@
-//! Kubernetes, etcd, Helm and promtool, at pinned versions from conda-forge.
+//! Kubernetes, etcd and Helm, at pinned versions from conda-forge, and promtool.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,8 +20,6 @@ const PACKAGES: [&str; 5] = [
     "kubernetes-helm==4.2.0",
 ];
 
-const PROMETHEUS: &str = "prometheus==2.34.0";
-
 const PROGRAMS: [&str; 7] = [
     "etcd",
     "helm",
@@ -34,21 +32,25 @@ const PROGRAMS: [&str; 7] = [
 
 /// The folder that holds `kubectl`, `helm` and the servers. The first call on a machine fills it.
 pub async fn tools() -> Result<PathBuf> {
-    fetch("tools", &PACKAGES, &PROGRAMS).await.context("cannot install Kubernetes")
+    let entry = cache::Entry::new("tools", &format!("{PACKAGES:?} {PROGRAMS:?}"))?;
+    entry.get_or_make(install).await.context("cannot install Kubernetes")
 }
 
+/// The machine's own, or else Debian's. Installing that package would start a server.
 pub async fn promtool() -> Result<PathBuf> {
-    Ok(fetch("promtool", &[PROMETHEUS], &["promtool"]).await?.join("promtool"))
+    if system("promtool").arg("--version").run().await.is_ok() {
+        return Ok("promtool".into());
+    }
+    let unpack = async |scratch: &Scratch| {
+        Ok(packages::unpack("prometheus", scratch).await?.join("usr/bin"))
+    };
+    let folder = cache::Entry::new("promtool", "")?.get_or_make(unpack).await;
+    Ok(folder.context("put Prometheus's promtool on the PATH")?.join("promtool"))
 }
 
-async fn fetch(name: &str, packages: &[&str], programs: &[&str]) -> Result<PathBuf> {
-    let entry = cache::Entry::new(name, &format!("{packages:?} {programs:?}"))?;
-    entry.get_or_make(async |scratch| install(scratch, packages, programs).await).await
-}
-
-async fn install(scratch: &Scratch, packages: &[&str], programs: &[&str]) -> Result<PathBuf> {
+async fn install(scratch: &Scratch) -> Result<PathBuf> {
     packages::require(&[PIP]).await?;
-    progress(format_args!("Downloading {}, once", packages.join(", ")));
+    progress(format_args!("Downloading {} (170 MB, once)", PACKAGES.join(", ")));
     let python = || {
         let mut command = system("python3");
         scratch.adopt(&mut command).env("PYTHONPATH", "installer");
@@ -63,13 +65,13 @@ async fn install(scratch: &Scratch, packages: &[&str], programs: &[&str]) -> Res
     python()
         .arg("-")
         .args([&prefix, Path::new("downloads")])
-        .args(packages)
+        .args(PACKAGES)
         .run_with_input(include_str!("tools/conda_install.py"))
         .await?;
 
     let kept = scratch.path().join("kept");
     fs::create_dir(&kept)?;
-    for program in programs {
+    for program in PROGRAMS {
         fs::rename(prefix.join("bin").join(program), kept.join(program))?;
     }
     Ok(kept)

@@ -34,6 +34,9 @@ pub const DEADLINE_FILE: &str = "/run/berth/job/deadline";
 /// How many seconds the agent leaves to the operator, before it enforces a deadline itself.
 pub const DEADLINE_LAG: u64 = 5;
 
+/// How often the client of an interactive job shows that it is still there.
+pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// Where every agent of a gang listens.
 pub const PORT: u16 = 7420;
 

@@ -1,9 +1,12 @@
 //! The few programs that the lab needs from the machine's own distribution.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::command::{Run, isolated, search_path};
+use super::scratch::Scratch;
 use super::{is_root, progress};
 
 /// A Debian package, and a command that succeeds where it, or its equivalent, is installed.
@@ -46,6 +49,14 @@ pub async fn require(packages: &[Package]) -> Result<()> {
     let install = ["install", "--yes", "--no-install-recommends", "--no-remove"];
     apt_get().args(install).args(missing).run().await.context(advice)?;
     Ok(())
+}
+
+/// Returns a folder with a package's files, and installs nothing.
+pub async fn unpack(name: &str, scratch: &Scratch) -> Result<PathBuf> {
+    let _ = apt_get().arg("update").run().await;
+    scratch.adopt(&mut apt_get()).args(["download", name]).run().await?;
+    scratch.adopt(&mut system("sh")).args(["-c", "dpkg-deb --extract ./*.deb files"]).run().await?;
+    Ok(scratch.path().join("files"))
 }
 
 /// A program of the distribution, with the user's proxy and certificate settings.

@@ -28,3 +28,14 @@ async fn a_host_that_nobody_visits_gives_up() {
     assert_eq!(outcome.code, Some(1));
     assert!(outcome.stderr.contains("nobody came"), "{outcome:?}");
 }
+
+#[tokio::test]
+async fn the_visit_ends_when_its_tether_is_cut() {
+    let home = TempDir::new().unwrap();
+    let host = Process::start(&mut agent(&home, &["host"]));
+    let mut visitor =
+        Process::start(&mut agent(&home, &["enter", "--", "sh", "-c", "echo in; cat"]));
+    assert_eq!(visitor.line().await, "in");
+    assert_eq!(Process::start(&mut agent(&home, &["tether"])).outcome().await, exited(0, ""));
+    assert_eq!(host.outcome().await, exited(129, ""));
+}

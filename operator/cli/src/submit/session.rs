@@ -1,11 +1,13 @@
 //! `submit --pty`: the job waits for one visitor, and ends when that one leaves.
 
 use anyhow::{Context, Result, bail};
-use berth_agent::contract::INSTALLED;
-use berth_crds::Phase;
+use berth_agent::contract::{HEARTBEAT, INSTALLED};
+use berth_crds::{Phase, hpc_job::MAIN_CONTAINER};
 use futures::TryStreamExt;
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt, api::AttachParams};
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 
 use crate::{
     cluster::Cluster,
@@ -55,6 +57,18 @@ async fn visit(cluster: &Cluster, job: &Job, command: Vec<String>) -> Result<i32
     let pod = pod.with_context(|| {
         format!("the job ended before its shell began: see `berth logs {}`", job.name_any())
     })?;
+    tokio::spawn(tether(cluster.here(), pod.name_any()));
     let words = [INSTALLED, "enter", "--"].map(String::from).into_iter().chain(command);
     exec::run(cluster, &pod, words.collect(), Input::Terminal).await
+}
+
+/// The agent ends the job when these beats stop, as they do if this process is killed or cut off.
+async fn tether(pods: Api<Pod>, pod: String) -> Result<()> {
+    let params = AttachParams::default().container(MAIN_CONTAINER).stdin(true);
+    let mut process = pods.exec(&pod, [INSTALLED, "tether"], &params).await?;
+    let mut beats = process.stdin().context("the tether has no input")?;
+    loop {
+        beats.write_u8(0).await?;
+        tokio::time::sleep(HEARTBEAT).await;
+    }
 }

@@ -54,7 +54,8 @@ async fn output_is_followed_and_a_pod_is_entered(
 }
 
 async fn waiting_prints_every_attempt_whole(ann: &Terminal, submit: &str) -> Result<()> {
-    let program = "seq 30000; echo attempt $BERTH_ATTEMPT; exit 9";
+    // The lab's containerd drops what it has not logged by the time that a container exits.
+    let program = "seq 30000; echo attempt $BERTH_ATTEMPT; sleep 2; exit 9";
     let outcome = ann
         .attempt(&format!("{submit} --name twice --retries 1 --wait -- sh -c '{program}'"))
         .await?;
@@ -95,7 +96,7 @@ async fn a_job_ends_with_its_shell(site: &Site, ann: &Terminal, submit: &str) ->
     assert_eq!(dropped.exit_code().await?, Some(129));
     site.reaches("dropped", Phase::Cancelled).await?;
 
-    // With no chance to cancel, the client leaves it to the terminal's hangup.
+    // This client has no chance to cancel its job.
     let mut killed =
         ann.start(&on_a_terminal("killed").replace("; berth", "; echo pid $$; exec berth"))?;
     let pid = killed.line_with("pid").await?.trim()["pid ".len()..].parse()?;

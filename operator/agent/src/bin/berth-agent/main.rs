@@ -62,6 +62,7 @@ fn agent(options: Agent) -> u8 {
             Role::Lead(options) => lead::lead(options).await,
             Role::Work(options) => work::work(options).await,
             Role::Host { timeout } => visit::host(timeout).await,
+            Role::Tether => visit::tether().await,
             Role::Enter { words } => visit::enter(words).await,
         }
     });

@@ -79,6 +79,8 @@ pub enum Role {
         #[arg(long, value_name = "SECONDS", default_value_t = 120)]
         timeout: u64,
     },
+    /// End the visit once standard input closes or falls silent
+    Tether,
     /// Run a program, or else a shell, in the environment of a waiting host
     Enter {
         #[arg(last = true, value_name = "COMMAND")]

@@ -2,15 +2,18 @@
 //!
 //! The shell is started by Kubernetes' exec, which gives it a terminal but none of the variables
 //! that the agent and the prologue have set. So the host hands those over.
+//!
+//! A container runtime leaves a terminal open when its client has gone. So a second exec, the
+//! tether, listens to the client, and tells the host when that has gone.
 
 use std::env;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use berth_agent::contract::HEARTBEAT;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -26,12 +29,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// The container ends with the host, and the visitor's last output must be on its way by then.
 const FAREWELL: Duration = Duration::from_millis(500);
 
-fn socket() -> PathBuf {
-    home().join("visit")
-}
+const MISSED_BEATS: u32 = 10;
+
+const VISIT: &str = "visit";
+const HANGUP: &str = "hangup";
 
 pub async fn host(seconds: u64) -> Result<u8> {
-    let listener = UnixListener::bind(socket())?;
+    let hangup = UnixListener::bind(home().join(HANGUP))?;
+    let listener = UnixListener::bind(home().join(VISIT))?;
     let Ok(visit) = timeout(Duration::from_secs(seconds), listener.accept()).await else {
         eprintln!("berth: nobody came to this interactive job within {seconds} s");
         return Ok(1);
@@ -39,19 +44,33 @@ pub async fn host(seconds: u64) -> Result<u8> {
     let (mut visitor, _) = visit?;
     visitor.write_all(&postcard::to_stdvec(&Vec::from_iter(env::vars_os()))?).await?;
     visitor.shutdown().await?;
-    let code = visitor.read_u8().await.unwrap_or(shell_code(Some(Signal::HUP.as_raw()), None));
+    let code = tokio::select! {
+        biased;
+        code = visitor.read_u8() => code.ok(),
+        _ = hangup.accept() => None,
+    };
     sleep(FAREWELL).await;
-    Ok(code)
+    Ok(code.unwrap_or(shell_code(Some(Signal::HUP.as_raw()), None)))
+}
+
+pub async fn tether() -> Result<u8> {
+    let mut client = tokio::io::stdin();
+    while let Ok(Ok(_)) = timeout(HEARTBEAT * MISSED_BEATS, client.read_u8()).await {}
+    call(HANGUP).await.map(|_| 0)
+}
+
+/// The gang may still be gathering. If it never does, this container ends.
+async fn call(socket: &str) -> Result<UnixStream> {
+    loop {
+        match UnixStream::connect(home().join(socket)).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => sleep(POLL_INTERVAL).await,
+            host => return host.context("this job's visit is over"),
+        }
+    }
 }
 
 pub async fn enter(words: Vec<OsString>) -> Result<u8> {
-    // The gang may still be gathering. If it never does, this container ends.
-    let mut host = loop {
-        match UnixStream::connect(socket()).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => sleep(POLL_INTERVAL).await,
-            host => break host.context("this job's visit is over")?,
-        }
-    };
+    let mut host = call(VISIT).await?;
     let mut bytes = Vec::new();
     host.read_to_end(&mut bytes).await?;
     let variables: Vec<(OsString, OsString)> = postcard::from_bytes(&bytes)?;
