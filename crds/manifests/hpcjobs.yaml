@@ -63,6 +63,10 @@ spec:
       name: Started
       priority: 1
       type: string
+    - jsonPath: .status.deadline
+      name: Deadline
+      priority: 1
+      type: string
     - jsonPath: .status.finishedAt
       name: Finished
       priority: 1
@@ -241,7 +245,9 @@ spec:
                 maxItems: 1024
                 type: array
               errorOutput:
-                description: A file like `output`, which then takes the standard error in its place.
+                description: >-
+                  A file like `output`, which then takes the standard error in its place. With
+                  /dev/null, that is only in the pod's log.
                 maxLength: 1024
                 type: string
               image:
@@ -2917,8 +2923,8 @@ spec:
                 runs
               rule: "!(has(self.output) || has(self.errorOutput) || has(self.signal) || has(self.dialect)) || has(self.command) || has(self.script)"
             - fieldPath: .dialect
-              message: "a batch script runs once: set launch: MPI"
-              rule: "!has(self.dialect) || self.tasks == 1 || self.?launch.orValue('Each') == 'MPI'"
+              message: "a batch script with several tasks or a whole node needs launch: MPI"
+              rule: "!has(self.dialect) || self.?launch.orValue('Each') == 'MPI' || (self.tasks == 1 && !self.?placement.?exclusive.orValue(false))"
             - fieldPath: .user
               message: "cannot be changed: delete the job and create a new one"
               rule: >-

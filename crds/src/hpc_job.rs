@@ -25,11 +25,14 @@ pub use self::{
     template::{MAIN_CONTAINER, Template, TemplateMetadata},
 };
 use crate::{
-    Delay, Walltime,
+    Delay, Indices, Walltime,
     quantity::{self, ResourceList},
     queue,
     schema::{self, Borrowed},
 };
+
+/// As `errorOutput`, it keeps the standard error out of `output`.
+pub const NO_FILE: &str = "/dev/null";
 
 /// What to run, and what it needs. Only `suspend`, `cancel`, `retries`, `requeueOn`, `walltime`,
 /// `ttlAfterFinished` and `array.parallelism` can be edited once the job has left the queue.
@@ -71,6 +74,12 @@ use crate::{
         name = "Started",
         type_ = "string",
         json_path = ".status.startedAt",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Deadline",
+        type_ = "string",
+        json_path = ".status.deadline",
         priority = "1"
     ),
     printcolumn(
@@ -207,7 +216,8 @@ pub struct HpcJobSpec {
     #[schemars(length(max = 1024))]
     pub output: Option<String>,
 
-    /// A file like `output`, which then takes the standard error in its place.
+    /// A file like `output`, which then takes the standard error in its place. With /dev/null,
+    /// that is only in the pod's log.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub error_output: Option<String>,
@@ -297,8 +307,19 @@ impl HpcJobSpec {
         self.requeue_on.as_ref().is_some_and(|it| it.slow_node)
     }
 
+    /// Whether a status shows one of its dependencies as met, for every index.
+    pub fn has_met(&self, dependency: &Dependency, status: &HpcJobStatus) -> bool {
+        let covers = |met: &Indices| {
+            self.array.as_ref().is_some_and(|all| all.indices.indices.0.is_subset(&met.0))
+        };
+        status.met_dependencies.iter().any(|met| {
+            (&met.job, met.outcome) == (&dependency.job, dependency.outcome)
+                && met.indices.as_ref().is_none_or(covers)
+        })
+    }
+
     pub fn output_files(&self) -> impl Iterator<Item = &String> {
-        self.output.iter().chain(&self.error_output)
+        self.output.iter().chain(self.error_output.iter().filter(|&file| file != NO_FILE))
     }
 
     pub fn placement(&self) -> &Placement {

@@ -75,8 +75,11 @@ pub fn spec_rules() -> Vec<Value> {
         ),
         field_rule(
             "dialect",
-            &format!("!has(self.dialect) || self.tasks == 1 || {is_mpi}"),
-            "a batch script runs once: set launch: MPI",
+            &format!(
+                "!has(self.dialect) || {is_mpi} \
+                 || (self.tasks == 1 && !self.?placement.?exclusive.orValue(false))"
+            ),
+            "a batch script with several tasks or a whole node needs launch: MPI",
         ),
         field_rule(
             "user",

@@ -18,6 +18,7 @@ use kube::{
     Api, Client, Config, Resource,
     api::{ListParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
+    core::DeserializeGuard,
 };
 use serde::de::DeserializeOwned;
 
@@ -105,8 +106,10 @@ impl Cluster {
         if scope == Scope::All { self.everywhere() } else { self.here() }
     }
 
+    /// Like the operator, it passes over an object that it cannot read.
     pub async fn list<K: Kind>(&self) -> kube::Result<Vec<K>> {
-        Ok(self.everywhere().list(&ListParams::default()).await?.items)
+        let all = self.everywhere::<DeserializeGuard<K>>().list(&ListParams::default()).await?;
+        Ok(all.into_iter().filter_map(|it| it.0.ok()).collect())
     }
 
     /// The user's name, as the API server knows it.
@@ -171,6 +174,13 @@ pub fn permitted<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {
         Err(kube::Error::Api(status)) if status.is_forbidden() => Ok(None),
         answer => answer.map(Some),
     }
+}
+
+/// Whether asking again would be no use.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref());
+    causes
+        .any(|it| matches!(it, kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404)))
 }
 
 /// An error with its causes, and with what to do about the common ones.

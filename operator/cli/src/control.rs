@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use berth_controller::count;
-use berth_crds::{Phase, Walltime};
+use berth_crds::{Phase, Queue, Walltime};
 use clap::{ArgGroup, Args};
 use futures::{StreamExt, stream};
 use kube::{
@@ -19,6 +19,14 @@ use crate::{
 
 /// The most requests in flight.
 const AT_ONCE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Care {
+    None,
+    OnlyIfWaiting,
+    /// Says if the change leaves the job stuck.
+    Report,
+}
 
 #[derive(Args)]
 struct Targets {
@@ -78,7 +86,7 @@ pub struct Alter {
     walltime: Option<Walltime>,
 
     /// The queue to wait in
-    #[arg(long, short, value_name = "NAME", group = "change")]
+    #[arg(long, short, value_name = "NAME", value_parser = berth_scripts::object_name, group = "change")]
     queue: Option<String>,
 
     /// Higher goes first, up to the queue's maxPriority
@@ -88,60 +96,72 @@ pub struct Alter {
 
 impl Cancel {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        self.targets.edit(cluster, "cancelled", json!({"cancel": true}), |_| Ok(())).await
+        self.targets.edit(cluster, "cancelled", json!({"cancel": true}), Care::None).await
     }
 }
 
 impl Hold {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let loses_no_work = |job: &Job| {
-            let is_safe = self.force || job.spec.suspend || job.status.phase == Phase::Pending;
-            ensure!(
-                is_safe,
-                "{} runs, and would lose its work: add --force to stop it",
-                job.name_any()
-            );
-            Ok(())
-        };
-        self.targets.edit(cluster, "held", json!({"suspend": true}), loses_no_work).await
+        let care = if self.force { Care::None } else { Care::OnlyIfWaiting };
+        self.targets.edit(cluster, "held", json!({"suspend": true}), care).await
     }
 }
 
 impl Release {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        self.targets.edit(cluster, "released", json!({"suspend": false}), |_| Ok(())).await
+        self.targets.edit(cluster, "released", json!({"suspend": false}), Care::None).await
     }
 }
 
 impl Alter {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        if let Some(queue) = &self.queue {
+            ensure!(
+                cluster.everywhere::<Queue>().get_opt(queue).await?.is_some(),
+                "there is no queue {queue}: see `berth queues`"
+            );
+        }
         let fields = [
             ("walltime", json!(self.walltime)),
             ("queue", json!(self.queue)),
             ("priority", json!(self.priority)),
         ];
         let change = fields.into_iter().filter(|(_, value)| !value.is_null()).collect();
-        self.targets.edit(cluster, "altered", change, |_| Ok(())).await
+        self.targets.edit(cluster, "altered", change, Care::Report).await
     }
 }
 
 impl Targets {
     /// A job that cannot be edited does not stop the others.
-    async fn edit(
-        &self,
-        cluster: &Cluster,
-        done: &str,
-        change: Value,
-        check: impl Fn(&Job) -> Result<()>,
-    ) -> Result<()> {
+    async fn edit(&self, cluster: &Cluster, done: &str, change: Value, care: Care) -> Result<()> {
         let edit = async |job: Result<Job>| {
-            let job = job?;
-            let (name, phase) = (job.name_any(), job.status.phase);
-            if phase.is_final() {
-                return Ok(format!("{name} has already ended: {phase}"));
+            let mut job = job?;
+            loop {
+                let (name, phase) = (job.name_any(), job.status.phase);
+                if phase.is_final() {
+                    return Ok(format!("{name} has already ended: {phase}"));
+                }
+                let mut metadata = json!({"uid": job.uid()});
+                if care == Care::OnlyIfWaiting && !job.spec.suspend {
+                    ensure!(
+                        phase == Phase::Pending,
+                        "{name} runs, and would lose its work: add --force to stop it"
+                    );
+                    metadata["resourceVersion"] = json!(job.resource_version());
+                }
+                match patch(cluster, &name, metadata, &change).await {
+                    Err(kube::Error::Api(status))
+                        if status.is_conflict() && care == Care::OnlyIfWaiting =>
+                    {
+                        job = Job::find(cluster, &name).await?
+                    }
+                    Ok(edited) if care == Care::Report && !self.mine => {
+                        break edited.warn_if_stuck(cluster).await;
+                    }
+                    edited => break drop(edited?),
+                }
             }
-            check(&job)?;
-            anyhow::Ok(patch(cluster, &job, &change).await.map(|()| format!("{name} {done}"))?)
+            anyhow::Ok(format!("{} {done}", job.name_any()))
         };
         let named = stream::iter(&self.jobs).map(|job| Job::find(cluster, job)).buffered(AT_ONCE);
         let jobs = stream::iter(self.own(cluster).await?).map(Ok).chain(named);
@@ -175,8 +195,13 @@ impl Targets {
     }
 }
 
-/// Edits this very job, and not a later one of its name.
-pub async fn patch(cluster: &Cluster, job: &Job, spec: &Value) -> kube::Result<()> {
-    let patch = Patch::Merge(json!({"metadata": {"uid": job.uid()}, "spec": spec}));
-    cluster.here::<Job>().patch(&job.name_any(), &PatchParams::default(), &patch).await.map(drop)
+/// `metadata` holds what must not have changed.
+pub async fn patch(
+    cluster: &Cluster,
+    name: &str,
+    metadata: Value,
+    spec: &Value,
+) -> kube::Result<Job> {
+    let patch = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
+    cluster.here::<Job>().patch(name, &PatchParams::default(), &patch).await
 }

@@ -3,10 +3,9 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail};
-use berth_crds::{hpc_job::MAIN_CONTAINER, labels};
+use berth_crds::hpc_job::MAIN_CONTAINER;
 use clap::Args;
 use futures::SinkExt;
-use itertools::Itertools;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
 use kube::{
     ResourceExt,
@@ -20,8 +19,8 @@ use tokio::{
 
 use crate::{
     cluster::Cluster,
-    job::{Job, number_of},
-    logs::{Choice, is_running},
+    job::Job,
+    logs::{Choice, is_running, latest},
 };
 
 const SHELL: [&str; 3] = ["/bin/sh", "-c", r#"exec "$(command -v bash || echo /bin/sh)""#];
@@ -82,10 +81,8 @@ impl Options {
 pub async fn running_pod(cluster: &Cluster, job: &Job, choice: &Choice) -> Result<Option<Pod>> {
     let pods =
         cluster.here::<Pod>().list(&ListParams::default().labels(&choice.selector(job)?)).await?;
-    let place = |pod: &Pod| [labels::ARRAY_INDEX, labels::INDEX].map(|label| number_of(pod, label));
-    let running = pods.into_iter().filter(is_running);
-    // An earlier attempt's pod on a lost node still seems to run.
-    Ok(running.min_set_by_key(place).into_iter().max_by_key(|pod| number_of(pod, labels::ATTEMPT)))
+    // The pod of a lost node still seems to run.
+    Ok(latest(pods.items).find(|pod| is_running(pod) && pod.metadata.deletion_timestamp.is_none()))
 }
 
 /// Returns the command's exit code.

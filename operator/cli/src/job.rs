@@ -1,11 +1,11 @@
 //! A job as the commands read it, and how they find one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use berth_controller::{active_indices, task_cpu};
-use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, labels};
-use futures::{Stream, StreamExt, future};
+use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Reason, labels, quantity};
+use futures::{Stream, StreamExt, TryStreamExt, future};
 use itertools::{Either, Itertools};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{
@@ -16,7 +16,13 @@ use kube::{
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::{cluster::Cluster, print};
+use crate::{
+    cluster::{Cluster, is_refusal},
+    print,
+};
+
+/// How long to wait for the operator's word on a job.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Unlike an `HpcJob`, it can be read even if the operator finds its spec invalid.
 #[derive(Clone, Debug, Deserialize, Resource)]
@@ -34,10 +40,21 @@ impl Job {
     /// By its name or its number.
     pub async fn find(cluster: &Cluster, reference: &str) -> Result<Self> {
         let missing = || format!("there is no job {reference} in namespace {}", cluster.namespace);
-        let reference = reference.trim();
-        Self::look_up(cluster, reference.strip_prefix("hpcjob.berth.dev/").unwrap_or(reference))
-            .await?
-            .with_context(missing)
+        // As kubectl prints a name, and as PBS_JOBID has a number.
+        let name = reference.trim().trim_start_matches("hpcjob.berth.dev/");
+        let name = name
+            .strip_suffix(".berth")
+            .filter(|it| it.starts_with(|it: char| it.is_ascii_digit()))
+            .unwrap_or(name);
+        let name = name.trim_end_matches("[]");
+        if let Some((array, _)) =
+            name.split_once(['_', '[']).filter(|it| it.0.parse::<u32>().is_ok())
+        {
+            bail!(
+                "{reference} is one index: name the whole array, {array}. `logs` and `exec` take --index"
+            );
+        }
+        Self::look_up(cluster, name).await?.with_context(missing)
     }
 
     pub async fn look_up(cluster: &Cluster, reference: &str) -> Result<Option<Self>> {
@@ -102,11 +119,6 @@ impl Job {
         format!("{}={}", labels::JOB_UID, self.uid().unwrap_or_default())
     }
 
-    /// Whether the operator has seen its latest spec.
-    pub fn is_answered(&self) -> bool {
-        self.status.observed_generation == self.metadata.generation
-    }
-
     /// Its own status or, for an array, that of each index that is under way.
     pub fn gangs(&self) -> impl Iterator<Item = HpcJobStatus> {
         match &self.status.array {
@@ -115,8 +127,46 @@ impl Job {
         }
     }
 
+    /// What this many of its tasks hold of one node.
     pub fn cores(&self, tasks: u32) -> f64 {
-        task_cpu(&self.spec) as f64 * f64::from(tasks) / 1000.0
+        let of_node =
+            self.spec.resources_per_node.get("cpu").and_then(|it| quantity::amount("cpu", it));
+        (task_cpu(&self.spec) as f64 * f64::from(tasks) + of_node.unwrap_or(0) as f64) / 1000.0
+    }
+
+    /// The job once the operator has seen its latest spec, unless that takes long.
+    async fn answer(&self, cluster: &Cluster) -> Option<Self> {
+        let is_answer =
+            |job: &Self| future::ready(job.status.observed_generation >= self.metadata.generation);
+        let mut answers = self.watch(cluster).try_filter(is_answer);
+        tokio::time::timeout(PATIENCE, answers.try_next()).await.ok()?.ok()?
+    }
+
+    /// Warns if the job will not start as it is, or has been refused a walltime.
+    pub async fn warn_if_stuck(&self, cluster: &Cluster) {
+        use Reason::*;
+        let Some(job) = self.answer(cluster).await else { return };
+        let passes = |it: Reason| {
+            it.is_queueing()
+                || matches!(
+                    it,
+                    Suspended
+                        | Dependency
+                        | Quota
+                        | Completed
+                        | Interrupted
+                        | Preempted
+                        | AdmissionPending
+                )
+        };
+        let is_refused = job
+            .status
+            .conditions
+            .iter()
+            .any(|it| it.type_ == "WalltimeChanged" && it.status == "False");
+        if is_refused || !job.status.reason.is_none_or(passes) {
+            print::warn(format!("{} is {}", job.name_any(), job.state()));
+        }
     }
 
     /// Its phase, reason and message.
@@ -129,16 +179,8 @@ impl Job {
 
 /// A watch outlasts an outage of the API server, but not a refusal.
 pub fn ride_out(error: watcher::Error) -> Result<()> {
-    use watcher::Error::{InitialListFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status))
-            if matches!(status.code, 401 | 403 | 404) =>
-        {
-            Err(kube::Error::Api(status).into())
-        }
-        _ => Ok(()),
-    }
+    let error = error.into();
+    if is_refusal(&error) { Err(error) } else { Ok(()) }
 }
 
 /// One of Berth's numeric labels.

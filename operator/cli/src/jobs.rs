@@ -1,6 +1,10 @@
 //! `berth jobs`.
 
-use std::{collections::HashMap, pin::pin, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    pin::pin,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use berth_controller::count;
@@ -8,10 +12,12 @@ use berth_crds::Phase;
 use clap::{Args, ValueEnum};
 use futures::StreamExt;
 use jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Cluster, Scope, describe},
+    cluster::{Cluster, Scope, is_refusal},
+    job::Job,
     listing::{Detail, Listing, Metadata, Row},
     print::{self, Clock, Document, Format, Output, Table, cell, span},
 };
@@ -80,6 +86,10 @@ impl Options {
         if self.mine {
             self.user = Some(cluster.user().await?);
         }
+        // The number of a job with a name of its own is only in a label.
+        for job in self.jobs.iter_mut().filter(|it| it.parse::<u32>().is_ok()) {
+            *job = Job::look_up(cluster, job).await?.map_or(job.clone(), |it| it.name_any());
+        }
         let format = self.output.format;
         match format.document() {
             Some(document) => {
@@ -107,10 +117,10 @@ impl Options {
             return Ok(());
         }
         // A job that stops matching gets a last line, which says why.
-        let mut report = |row: Row, detail: D, is_deleted: bool| {
+        let mut report = |known: &mut HashMap<_, Row>, row: Row, detail: D, is_deleted: bool| {
             let (before, is_wanted) = (known.remove(&key(&row)), self.wants(&row));
             if is_deleted {
-                before.into_iter().for_each(|it| print::note(format!("{} was deleted", it.name)));
+                before.into_iter().for_each(note_deletion);
                 return Ok(());
             }
             known.extend(is_wanted.then(|| (key(&row), row.clone())));
@@ -121,14 +131,21 @@ impl Options {
             }
         };
         loop {
-            if let Ok(changes) = listing.changes(cluster).await {
+            if let Some(changes) = unless_refused(listing.changes(cluster).await)? {
                 let mut changes = pin!(changes);
                 while let Some((row, detail, is_deleted)) = changes.next().await {
-                    report(row, detail, is_deleted)?;
+                    report(&mut known, row, detail, is_deleted)?;
                 }
             }
-            listing = list_again(cluster, scope).await;
-            listing.rows.drain(..).try_for_each(|(row, detail)| report(row, detail, false))?;
+            listing = list_again(cluster, scope).await?;
+            let present: HashSet<_> = listing.rows.iter().map(|(row, _)| key(row)).collect();
+            known
+                .extract_if(|key, _| !present.contains(key))
+                .for_each(|(_, row)| note_deletion(row));
+            listing
+                .rows
+                .drain(..)
+                .try_for_each(|(row, detail)| report(&mut known, row, detail, false))?;
         }
     }
 
@@ -177,19 +194,30 @@ impl Options {
 }
 
 /// Waits out an outage.
-async fn list_again<D: Detail>(cluster: &Cluster, scope: Scope) -> Listing<D> {
-    let mut is_reported = false;
+async fn list_again<D: Detail>(cluster: &Cluster, scope: Scope) -> Result<Listing<D>> {
+    let mut is_first = true;
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        match Listing::new(cluster, scope).await {
-            Ok(listing) => return listing,
-            Err(error) if !is_reported => {
-                print::warn(format!("{}. Trying again", describe(&error)))
+        match unless_refused(Listing::new(cluster, scope).await)? {
+            Some(listing) => return Ok(listing),
+            None if std::mem::take(&mut is_first) => {
+                print::warn("the cluster does not answer: trying again")
             }
-            Err(_) => {}
+            None => {}
         }
-        is_reported = true;
     }
+}
+
+/// `None` for a failure that may pass.
+fn unless_refused<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(error) if !is_refusal(&error) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+fn note_deletion(row: Row) {
+    print::note(format!("{} was deleted", row.name));
 }
 
 fn is_called(row: &Row, job: &str) -> bool {

@@ -17,7 +17,10 @@ use kube::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Scope};
+use crate::{
+    cluster::{Cluster, Scope},
+    print::span,
+};
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -137,6 +140,14 @@ impl Columns {
         let phase: Phase = self.take(cells, "Phase").unwrap_or_default();
         let submitted_to: String = self.take(cells, "Queue").unwrap_or_default();
         let runs_in = self.take(cells, "Runs In").filter(|_| phase != Phase::Pending);
+        let started_at: Option<Timestamp> =
+            self.take(cells, "Started").filter(|_| phase != Phase::Pending);
+        let granted =
+            started_at.zip(self.take::<Timestamp>(cells, "Deadline")).filter(|_| phase.is_active());
+        // A start is stored rounded down, and its deadline rounded up.
+        let granted = granted
+            .map(|(start, end)| end.as_second() - start.as_second())
+            .map(|it| span(it - i64::from(it % 60 == 1)));
         let row = Row {
             namespace: object.namespace().map(String::from),
             name: self.take(cells, "Name").unwrap_or_default(),
@@ -148,10 +159,10 @@ impl Columns {
             tasks: self.take(cells, "Tasks").unwrap_or(1),
             array: self.take(cells, "Array"),
             nodes: self.take(cells, "Nodes"),
-            walltime: self.take(cells, "Walltime"),
+            walltime: granted.or(self.take(cells, "Walltime")),
             estimated_start: self.take(cells, "Estimated Start"),
             start_by: self.take(cells, "Start By"),
-            started_at: self.take(cells, "Started").filter(|_| phase != Phase::Pending),
+            started_at,
             finished_at: self.take(cells, "Finished"),
             message: self.take(cells, "Message").unwrap_or_default(),
         };

@@ -139,8 +139,23 @@ impl Options {
                 }
             }
         }
+        self.note_gaps(
+            &job,
+            pods.iter().map(|pod| number_of(pod, labels::ARRAY_INDEX)).dedup().count(),
+        );
         ensure!(unread == 0, "the output of {unread} of {} pods cannot be read", pods.len());
         Ok(())
+    }
+
+    /// A large array keeps the pods of only some indices.
+    fn note_gaps(&self, job: &Job, printed: usize) {
+        let ended = job.status.array.as_ref().map_or(0, |it| (it.succeeded + it.failed) as usize);
+        if printed < ended && self.choice.index.or(self.attempt).is_none() {
+            print::warn(format!(
+                "of {ended} indices that have ended, at least {} have no pod left, and so no log",
+                ended - printed
+            ));
+        }
     }
 
     fn selector(&self, job: &Job) -> Result<String> {
@@ -174,7 +189,11 @@ impl Options {
             let _turn = turns.acquire().await?;
             self.log(cluster, job, &pod).follow(pod).await
         };
-        let mut is_new = |pod: &Pod| has_started(pod) && seen.insert(pod.name_any());
+        let mut indices = HashSet::new();
+        let mut is_new = |pod: &Pod| {
+            indices.insert(number_of(pod, labels::ARRAY_INDEX));
+            has_started(pod) && seen.insert(pod.name_any())
+        };
 
         let config = watcher::Config::default().labels(&selector);
         let mut pods = watcher(api.clone(), config).default_backoff().applied_objects().boxed();
@@ -195,8 +214,13 @@ impl Options {
                 }
             }
         };
-        logs.extend(list().await?.into_iter().filter(is_new).map(read));
+        // The watch may be behind the job's. Whatever fails now, the job's outcome stands.
+        let last = list().await.inspect_err(|error| {
+            print::warn(format!("output may be missing: {}", describe(error)))
+        });
+        logs.extend(last.unwrap_or_default().into_iter().filter(is_new).map(read));
         logs.try_collect::<()>().await?;
+        self.note_gaps(&ended, indices.len());
         Ok(ended)
     }
 }
@@ -217,7 +241,7 @@ pub fn tell(job: &Job, told: &mut Option<Reason>) {
 }
 
 /// The pods of each index's latest attempt, in order.
-fn latest(pods: Vec<Pod>) -> impl Iterator<Item = Pod> {
+pub fn latest(pods: Vec<Pod>) -> impl Iterator<Item = Pod> {
     let gangs = pods.into_iter().into_group_map_by(|pod| number_of(pod, labels::ARRAY_INDEX));
     let last =
         |pods: Vec<Pod>| pods.into_iter().max_set_by_key(|pod| number_of(pod, labels::ATTEMPT));

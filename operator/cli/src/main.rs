@@ -124,7 +124,7 @@ async fn run(Cli { command, cluster }: Cli) -> Result<i32> {
         Command::Alter(options) => options.run(&cluster.connect().await?).await,
         Command::Nodes(options) => options.run(&cluster.connect().await?).await,
         Command::Queues(options) => options.run(&cluster.connect().await?).await,
-        Command::Usage(options) => options.run(&cluster.connect().await?).await,
+        Command::Usage(options) => options.run(&cluster).await,
         Command::Doctor(options) => options.run(&cluster.connect().await?).await,
         Command::Dashboard(options) => options.run(&cluster).await,
         Command::Completions { shell } => completions(shell),

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use berth_crds::{HostList, NodeClass, Reservation, labels, reservation::ReservationPhase};
 use clap::{Args, Subcommand};
 use itertools::Itertools;
@@ -23,7 +23,6 @@ use crate::{
 
 #[derive(Args)]
 #[command(
-    args_conflicts_with_subcommands = true,
     after_help = "A user who may not read Nodes gets the classes. USED counts the cores of HpcJobs.
 
 Examples:
@@ -68,6 +67,10 @@ impl Options {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let format = self.output.format;
         if let Some(Action::Clear { nodes }) = self.action {
+            ensure!(
+                !self.classes && format == Format::Table,
+                "clear takes neither --classes nor --output"
+            );
             return clear(cluster, &nodes).await;
         }
         let classes = cluster.list::<NodeClass>().await?;
@@ -80,7 +83,9 @@ impl Options {
             }
         }
         if classes.is_empty() {
-            print::note("no NodeClass is defined");
+            print::note(
+                "no NodeClass is defined. An administrator can add one for all nodes, with an empty spec",
+            );
         }
         print_classes(&classes, format)
     }

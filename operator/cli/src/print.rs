@@ -126,7 +126,7 @@ impl Table {
 fn inert(cell: String) -> String {
     let is_formula =
         cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<i64>().is_err();
-    if is_formula { format!("'{cell}") } else { cell }
+    format!("{}{}", if is_formula { "'" } else { "" }, plain(&cell))
 }
 
 /// Keeps others' text from steering the terminal.
@@ -184,6 +184,15 @@ impl Clock {
 
     pub fn until(&self, time: Timestamp) -> i64 {
         time.as_second() - self.now.as_second()
+    }
+
+    /// An estimate passes when jobs run for longer than those before them did.
+    pub fn foretell(&self, time: Timestamp) -> String {
+        if self.until(time) > 0 {
+            self.tell(time)
+        } else {
+            "overdue, as other jobs run long".into()
+        }
     }
 
     /// As in `14:05, in 2h30m`.

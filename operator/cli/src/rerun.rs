@@ -27,7 +27,7 @@ pub struct Options {
     failed: bool,
 
     /// Print its output, and exit with its code
-    #[arg(long, short)]
+    #[arg(long)]
     wait: bool,
 }
 
@@ -37,6 +37,10 @@ impl Options {
         let (name, status) = (old.name_any(), &old.status);
         ensure!(status.phase.is_final(), "{name} has not finished: cancel it first");
         let mut spec = cluster.here::<HpcJob>().get(&name).await?.spec;
+        ensure!(
+            spec.script != Some(submit::session::script()),
+            "{name} was a shell: run `berth submit --pty` for another"
+        );
         if self.failed {
             let array = spec
                 .array
@@ -49,16 +53,7 @@ impl Options {
             array.indices = IndexList::try_from(left.abridge(usize::MAX))?;
         }
         // The jobs that it waited for may have expired since.
-        let met = &status.met_dependencies;
-        spec.after.retain(|it| {
-            let covers = |indices: &Indices| {
-                spec.array.as_ref().is_some_and(|all| all.indices.indices.0.is_subset(&indices.0))
-            };
-            !met.iter().any(|met| {
-                (&met.job, met.outcome) == (&it.job, it.outcome)
-                    && met.indices.as_ref().is_none_or(covers)
-            })
-        });
+        spec.after = spec.after.iter().filter(|it| !spec.has_met(it, status)).cloned().collect();
         (spec.suspend, spec.cancel) = (false, false);
         spec.user = Some(cluster.user().await?);
         spec.ttl_after_finished.get_or_insert(submit::TTL.parse()?);

@@ -4,14 +4,13 @@ mod compose;
 mod dependencies;
 mod destination;
 mod flags;
-mod session;
+pub mod session;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use berth_crds::{Dialect, HpcJob, HpcJobSpec, Phase, labels};
 use clap::{ArgGroup, Args, ValueEnum};
-use futures::{TryStreamExt, future};
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, PostParams},
@@ -29,15 +28,12 @@ use crate::{
 /// How long a submitted job stays once it has finished.
 pub const TTL: &str = "7d";
 
-/// How long to wait for the operator's first word on a job.
-const PATIENCE: Duration = Duration::from_secs(1);
-
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("program").required(true).multiple(true).args(["script", "command", "pty"]),
     override_usage = "berth submit [OPTIONS] SCRIPT [ARGUMENTS]...
        berth submit [OPTIONS] -- COMMAND...
-       berth submit [OPTIONS] --pty [-- COMMAND...]",
+       berth submit [OPTIONS] --pty [COMMAND...]",
     after_help = "It prints the new job's name. Flags override a script's directives.
 
 Examples:
@@ -50,7 +46,6 @@ Examples:
 )]
 pub struct Options {
     /// A script for Slurm, PBS or Grid Engine, or - for standard input. It runs once
-    #[arg(conflicts_with = "pty")]
     script: Option<PathBuf>,
 
     /// The script's arguments. Put -- before any that begin with a dash
@@ -61,11 +56,11 @@ pub struct Options {
     command: Vec<String>,
 
     /// Print the job's output, and exit with its code
-    #[arg(long, short, conflicts_with_all = ["pty", "dry_run", "output"])]
+    #[arg(long, conflicts_with_all = ["pty", "dry_run", "output"])]
     wait: bool,
 
     /// Open a shell in the job, which ends with it
-    #[arg(long, conflicts_with_all = ["array", "launch", "retries", "output_file", "error_file", "output"])]
+    #[arg(long, conflicts_with_all = ["array", "dialect", "launch", "retries", "output_file", "error_file", "output"])]
     pty: bool,
 
     /// Print the HpcJob and submit nothing. With client, no cluster is needed
@@ -97,11 +92,17 @@ pub struct Identity {
 }
 
 impl Options {
-    pub async fn run(self, connection: &cluster::Options) -> Result<i32> {
+    pub async fn run(mut self, connection: &cluster::Options) -> Result<i32> {
         if let Some(number) = connection.namespace.as_ref().filter(|it| it.parse::<u32>().is_ok()) {
             print::warn(format!(
                 "-n names the namespace: for {number} tasks, write --tasks {number}"
             ));
+        }
+        if let Some(program) = self.script.take_if(|_| self.pty) {
+            self.command.splice(
+                ..0,
+                [program.display().to_string()].into_iter().chain(self.arguments.drain(..)),
+            );
         }
         let script = self.read_script()?;
         let document = self.output.or(self.dry_run.and(Some(Document::Yaml)));
@@ -145,7 +146,15 @@ pub async fn create(cluster: &Cluster, job: &HpcJob, dry_run: bool) -> Result<Va
     let api =
         Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &cluster.namespace, &kind);
     let params = PostParams { dry_run, ..PostParams::default() };
-    Ok(json!(api.create(&params, &serde_json::from_value(json!(job))?).await?))
+    let error = match api.create(&params, &serde_json::from_value(json!(job))?).await {
+        Ok(created) => return Ok(json!(created)),
+        Err(error) => error,
+    };
+    // A request that failed, or was sent twice, may have been stored all the same.
+    let stored = api.get(&job.name_any()).await.ok().filter(|it| {
+        !dry_run && it.labels().get(labels::NUMBER) == job.labels().get(labels::NUMBER)
+    });
+    Ok(json!(stored.ok_or(error)?))
 }
 
 /// Tells the user of a new job, and returns the exit code.
@@ -153,7 +162,7 @@ pub async fn announce(cluster: &Cluster, job: &Job, wait: bool) -> Result<i32> {
     let name = job.name_any();
     if !wait {
         print::line(&name)?;
-        warn_if_stuck(cluster, job).await;
+        job.warn_if_stuck(cluster).await;
         return Ok(0);
     }
     print::note(format!("submitted {name}, which runs on if you interrupt this"));
@@ -163,15 +172,4 @@ pub async fn announce(cluster: &Cluster, job: &Job, wait: bool) -> Result<i32> {
     }
     print::note(job.state());
     Ok(job.status.exit_code.filter(|code| (1..=255).contains(code)).unwrap_or(1))
-}
-
-/// The job has been submitted, so nothing here is an error.
-async fn warn_if_stuck(cluster: &Cluster, job: &Job) {
-    let mut answers = job.watch(cluster).try_filter(|job| future::ready(job.is_answered()));
-    let Ok(Ok(Some(job))) = tokio::time::timeout(PATIENCE, answers.try_next()).await else {
-        return;
-    };
-    if job.status.reason.is_some_and(crate::why::needs_a_change) {
-        print::warn(job.state());
-    }
 }

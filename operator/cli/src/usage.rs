@@ -10,14 +10,14 @@ use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 
 use crate::{
-    cluster::{Cluster, Scope, permitted},
+    cluster::{self, Scope, permitted},
     job::Job,
     print::{self, Output, cell},
 };
 
 #[derive(Args)]
 #[command(
-    after_help = "An attempt is charged when it ends. A user who may not read Accounts gets the charges of the jobs that are still in the namespace.
+    after_help = "An attempt is charged when it ends. With -n, or for a user who may not read Accounts, it adds up the jobs that are still in the namespace.
 
 Examples:
   berth usage
@@ -31,6 +31,10 @@ pub struct Options {
     /// Only this account
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
+
+    /// Report the Accounts, even with -n
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
 
     #[command(flatten)]
     output: Output,
@@ -68,12 +72,16 @@ struct UserUse<'a> {
 }
 
 impl Options {
-    pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let mut accounts = match permitted(cluster.list::<Account>().await)? {
+    pub async fn run(self, connection: &cluster::Options) -> Result<()> {
+        let cluster = &connection.connect().await?;
+        let is_confined = connection.namespace.is_some() && !self.all_namespaces;
+        let mut accounts = match permitted(cluster.list::<Account>().await)?
+            .filter(|_| !is_confined)
+        {
             Some(accounts) => accounts.iter().map(AccountUse::of).collect(),
             None => {
                 print::note(format!(
-                    "you may not read Accounts, so this adds up the jobs that are still in namespace {}",
+                    "this adds up only the jobs that are still in namespace {}",
                     cluster.namespace
                 ));
                 AccountUse::from_jobs(

@@ -51,7 +51,7 @@ struct Answer {
     waits_for: Vec<Awaited>,
     /// The jobs that are expected to start before it, in that order.
     ahead: Vec<Row>,
-    /// The jobs that run in its queue, the largest first.
+    /// The jobs that run on its queue's nodes, the largest first.
     running: Vec<Row>,
     sees_all_namespaces: bool,
     sooner: Vec<Advice>,
@@ -61,16 +61,6 @@ struct Answer {
 struct Awaited {
     job: String,
     state: String,
-}
-
-/// Whether a job that waits for this reason will go on waiting until somebody does something.
-pub fn needs_a_change(reason: Reason) -> bool {
-    use Reason::*;
-    !reason.is_queueing()
-        && !matches!(
-            reason,
-            Suspended | Dependency | Quota | Completed | Interrupted | Preempted | AdmissionPending
-        )
 }
 
 impl Options {
@@ -107,8 +97,10 @@ impl Options {
                     _ => rows::<Metadata>(cluster, scope).await,
                 }
             };
-            let (others, waits_for, site) =
+            let (mut others, waits_for, site) =
                 tokio::try_join!(others, awaited(cluster, &job), advice::Site::read(cluster))?;
+            let rivals = site.rival_queues(&job.spec.queue);
+            others.retain(|row| rivals.contains(&row.queue));
             let is_ahead = |row: &&Row| {
                 row.estimated_start.is_some() && row.estimated_start < answer.estimated_start
             };
@@ -118,15 +110,13 @@ impl Options {
                 .sorted_by_key(|row| row.estimated_start)
                 .cloned()
                 .collect_vec();
-            let running = others
-                .into_iter()
-                .filter(|row| row.phase.is_active() && row.submitted_to == job.spec.queue);
+            let running = others.into_iter().filter(|row| row.phase.is_active());
             let running = running.sorted_by_key(|row| Reverse(row.tasks)).collect();
             let sees_all_namespaces = scope == Scope::All;
             let next_start =
                 ahead.first().and_then(|it| it.estimated_start).filter(|_| sees_all_namespaces);
             answer = Answer {
-                sooner: site.advise(&job, next_start),
+                sooner: site.advise(&job, next_start, !ahead.is_empty() || !sees_all_namespaces),
                 ahead,
                 running,
                 waits_for,
@@ -146,10 +136,7 @@ async fn rows<D: Detail>(cluster: &Cluster, scope: Scope) -> Result<Vec<Row>> {
 }
 
 async fn awaited(cluster: &Cluster, job: &Job) -> Result<Vec<Awaited>> {
-    let met = &job.status.met_dependencies;
-    let unmet = job.spec.after.iter().filter(|it| {
-        !met.iter().any(|met| (&met.job, met.outcome, &met.indices) == (&it.job, it.outcome, &None))
-    });
+    let unmet = job.spec.after.iter().filter(|it| !job.spec.has_met(it, &job.status));
     let states = stream::iter(unmet.map(|it| &it.job).unique()).map(async |name| {
         let state = cluster
             .here::<Job>()
@@ -173,7 +160,7 @@ impl Answer {
         ))?;
         let is_placed = self.phase != Phase::Pending;
         let facts = [
-            ("Expected start", self.estimated_start.map(|it| clock.tell(it.max(clock.now)))),
+            ("Expected start", self.estimated_start.map(|it| clock.foretell(it))),
             ("Promised by", self.start_by.map(|it| clock.tell(it))),
             (
                 "Started",
@@ -209,7 +196,7 @@ impl Answer {
             "It waits for:",
             self.waits_for.iter().map(|it| format!("  {}  {}", it.job, it.state)),
         )?;
-        print_jobs("Running in its queue", &self.running, &clock, format)?;
+        print_jobs("Running on its queue's nodes", &self.running, &clock, format)?;
         print_jobs("Expected to start before it", &self.ahead, &clock, format)?;
         if self.estimated_start.is_some() && !self.sees_all_namespaces {
             print::line("")?;

@@ -71,6 +71,33 @@ fn flags_override_directives() {
 }
 
 #[test]
+fn a_flag_replaces_its_own_directive_and_what_follows_from_it_and_no_other() {
+    let threads = |value: &str| json!({"name": "OMP_NUM_THREADS", "value": value});
+    for (directives, flags, field, expected) in [
+        (
+            "#SBATCH --gres=gpu:a100:2 -C 'a|b'",
+            "-C ib&ssd",
+            "/placement/features",
+            json!(["ib", "ssd", "a100"]),
+        ),
+        ("#SBATCH --gres=gpu:a100:2", "--gpus 0", "/placement", json!(null)),
+        ("#SBATCH -N 2 -n 8", "--tasks-per-node 8", "/tasks", json!(8)),
+        ("#SBATCH --mem=0 -p a,b", "--mem 4G -q a", "/placement", json!(null)),
+        ("#SBATCH -L a:2", "-L b", "/licenses", json!({"b": 1})),
+        ("#$ -pe smp 4", "--tasks 8", "/env/1", threads("8")),
+        ("#$ -tc 5", "-a 1-50", "/array/parallelism", json!(5)),
+    ] {
+        let (job, _) = dry_run(&[("job.sh", directives)], &format!("job.sh {flags}"));
+        assert_eq!(json!(job["spec"].pointer(field)), expected, "{directives} with {flags}");
+    }
+    assert!(
+        dry_run(&[("job.sh", "#SBATCH -N 2 -n 8")], "job.sh --tasks-per-node 2")
+            .1
+            .contains("tasks gives way")
+    );
+}
+
+#[test]
 fn words_and_chosen_variables_reach_the_job_as_typed() {
     let (job, _) = dry_run(&[], "--tasks 4 -e WANTED -e A=b,c -- /opt/mpirun $(X) $$");
     let spec = &job["spec"];

@@ -49,16 +49,15 @@ impl Dependencies {
         self.known.get(job)
     }
 
-    /// Whether a successor would need a finished job to tell what its dependents may do.
-    pub fn has_unrecorded_outcome(&self, job: &Job, index: &Index) -> bool {
-        let neighbours = self.known.iter().filter(|(key, _)| key.namespace == job.key.namespace);
-        let mut dependents =
-            neighbours.filter_map(|(key, it)| Some((index.jobs.get(key)?.live()?, it)));
-        dependents.any(|(dependent, readiness)| {
-            !dependent.status.phase.is_final()
-                && dependent.spec.after.iter().any(|it| it.job == job.name)
-                && dependent.status.met_dependencies != readiness.met
-        })
+    /// Whether an unfinished job depends on this one, and its status does not show that as met.
+    pub fn is_awaited(&self, job: &Job, index: &Index) -> bool {
+        let neighbours = self.known.keys().filter(|key| key.namespace == job.key.namespace);
+        let dependents = neighbours.filter_map(|key| index.jobs.get(key)?.live());
+        dependents.filter(|it| !it.status.phase.is_final()).any(
+            |LiveJob { spec, status, .. }| {
+                spec.after.iter().any(|it| it.job == job.name && !spec.has_met(it, status))
+            },
+        )
     }
 
     pub fn observe(&mut self, old: Option<&Arc<Job>>, new: Option<&Arc<Job>>) {

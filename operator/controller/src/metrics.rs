@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use berth_crds::{HpcJobStatus, Phase};
+use berth_crds::{HpcJobStatus, Phase, Reason};
 use k8s_openapi::jiff::Timestamp;
 use prometheus_client::{
     encoding::text,
@@ -41,6 +41,9 @@ struct Series {
     passes: Histogram,
     requests: Family<Labels, Counter>,
 }
+
+/// The outcomes that an alert looks for.
+const LOSSES: [Reason; 3] = [Reason::NodeLost, Reason::PodLost, Reason::PodRejected];
 
 /// How the API server answered.
 pub const RESULTS: [&str; 4] = ["ok", "refused", "conflict", "failed"];
@@ -119,6 +122,13 @@ impl Metrics {
         let series = self.series();
         series.levels.clear();
         series.levels.fill(index);
+        // An increase shows only after a sample from before it.
+        for (queue, loss) in index.queues.values().flat_map(|queue| LOSSES.map(|it| (queue, it))) {
+            series
+                .attempts
+                .get_or_create(&vec![("queue", queue.name().into()), ("outcome", loss.to_string())])
+                .inc_by(0);
+        }
     }
 
     pub fn on_pass(&self, took: Duration) {

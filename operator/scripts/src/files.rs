@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use berth_crds::Dialect;
+use berth_crds::{Dialect, hpc_job::NO_FILE};
 
 use crate::{Reading, Remark, Request, Submitter, request::absolute, verbatim};
 
@@ -33,6 +33,7 @@ pub(crate) struct Names<'a> {
     title: String,
     user: String,
     is_array: bool,
+    is_torque_array: bool,
 }
 
 impl<'a> Names<'a> {
@@ -43,6 +44,7 @@ impl<'a> Names<'a> {
             title: literal(&request.title.as_deref().unwrap_or("job").replace('/', "_")),
             user: literal(submitter.variables.get("USER").map_or("user", |it| it)),
             is_array: request.spec.array.is_some(),
+            is_torque_array: request.is_torque_array,
         }
     }
 
@@ -50,7 +52,7 @@ impl<'a> Names<'a> {
     pub fn path(&self, file: &File, stream: char) -> Result<Option<String>, Remark> {
         let pattern = file.pattern.as_str();
         let expanded = match file.dialect {
-            _ if pattern == "/dev/null" => return Ok(None),
+            _ if pattern == NO_FILE => return Ok(None),
             None => Ok(pattern.into()),
             Some(Dialect::Slurm) => self.of_slurm(pattern),
             // Either may name a host first.
@@ -74,6 +76,9 @@ impl<'a> Names<'a> {
         {
             expanded += &format!("/{}", self.usual(file.dialect, stream));
         }
+        if self.is_torque_array && file.dialect.is_some() {
+            expanded += "-%a";
+        }
         let path =
             absolute(Path::new(&literal(&base.to_string_lossy())), &expanded, self.submitter);
         Ok(Some(verbatim(&path.to_string_lossy())))
@@ -81,7 +86,7 @@ impl<'a> Names<'a> {
 
     fn usual(&self, dialect: Option<Dialect>, stream: char) -> String {
         let (number, title) = (self.submitter.number, &self.title);
-        match (dialect, self.is_array) {
+        match (dialect, self.is_array && !self.is_torque_array) {
             (None, _) => format!("%j-%a.{}", if stream == 'o' { "out" } else { "err" }),
             (Some(Dialect::Slurm), false) => format!("slurm-{number}.out"),
             (Some(Dialect::Slurm), true) => format!("slurm-{number}_%a.out"),

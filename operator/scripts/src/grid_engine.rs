@@ -1,5 +1,7 @@
 //! `#$`, by the manual of Grid Engine's `qsub`.
 
+use std::collections::BTreeMap;
+
 use berth_crds::{
     Walltime,
     hpc_job::{Dependency, Outcome, Signal, SignalName},
@@ -74,11 +76,10 @@ pub fn read(options: &[Opt], site: &Site, request: &mut Request) -> Result<(), R
         is_soft: false,
         hard_time: None,
         soft_time: None,
-        at_once: None,
+        memory: BTreeMap::new(),
     };
     request.read(options, |request, option| reader.apply(request, option))?;
 
-    request.spec.array.iter_mut().for_each(|array| array.parallelism = reader.at_once);
     request.error.take_if(|_| request.joins_output);
     // At the soft limit a job gets SIGUSR1, and soon after that it is killed.
     let end = reader.hard_time.or(reader.soft_time.map(|soft| soft + NOTIFY));
@@ -99,7 +100,8 @@ struct Reader<'a> {
     is_soft: bool,
     hard_time: Option<u32>,
     soft_time: Option<u32>,
-    at_once: Option<u32>,
+    /// The last amount under each name.
+    memory: BTreeMap<String, u64>,
 }
 
 impl Reader<'_> {
@@ -117,7 +119,7 @@ impl Reader<'_> {
             "pe" => self.slots(request, value)?,
             "l" => syntax::list(value).iter().try_for_each(|item| self.resource(request, item))?,
             "t" => request.spec.array = Some(values::array(value)?),
-            "tc" => self.at_once = Some(number(value)?).filter(|&limit| limit > 0),
+            "tc" => request.at_once = Some(number(value)?).filter(|&limit| limit > 0),
             "hold_jid" | "hold_jid_ad" => {
                 for job in syntax::list(value) {
                     if job.contains(['*', '?', '[', '$']) {
@@ -133,6 +135,9 @@ impl Reader<'_> {
             }
             "notify" => request.spec.signal = Some(Signal { name: SignalName::Usr2, before: None }),
             "cwd" => request.directory = None,
+            "wd" if value.replace("$HOME", "").replace("$USER", "").contains('$') => {
+                return Err("Berth expands only $HOME and $USER here".into());
+            }
             "wd" => request.directory = Some(value.replacen("$HOME", "~", 1)),
             "o" => request.output = request.file(value),
             "e" => request.error = request.file(value),
@@ -171,9 +176,7 @@ impl Reader<'_> {
             tasks_per_node,
         };
         request.variables.insert("PE".into(), Some(name.into()));
-        if environment.one_node {
-            request.variables.entry("OMP_NUM_THREADS".into()).or_insert(Some(slots.to_string()));
-        }
+        request.slots_are_threads = environment.one_node;
         Ok(())
     }
 
@@ -183,17 +186,22 @@ impl Reader<'_> {
             _ if self.site.has(name) => self.site.ask(request, name, value, Units::GridEngine)?,
             "h_rt" => self.hard_time = Some(seconds(value)?),
             "s_rt" => self.soft_time = Some(seconds(value)?),
+            _ if MEMORY.contains(&name) && value.eq_ignore_ascii_case("infinity") => {
+                request.ignore(item)
+            }
             _ if MEMORY.contains(&name) => {
-                let earlier = request.needs.get("memory").map_or(0, |&(bytes, _)| bytes);
-                request.need(
-                    "memory",
-                    values::memory(value, Units::GridEngine)?.max(earlier),
-                    Per::Task,
-                );
+                self.memory.insert(name.into(), values::memory(value, Units::GridEngine)?);
+                request.need("memory", self.memory.values().copied().max().unwrap_or(0), Per::Task);
             }
-            "gpu" | "gpus" => {
-                request.need_gpus(if value.is_empty() { 1 } else { number(value)? }, Per::Node)
+            "arch" | "a"
+                if ["lx-amd64", "lx24-amd64", "lx26-amd64", "linux-x64"].contains(&value) =>
+            {
+                request.ignore(item)
             }
+            "gpu" | "gpus" => request.need_gpus(
+                values::yes(value).map_or_else(|_| number(value), |it| Ok(it.into()))?,
+                Per::Node,
+            ),
             "exclusive" | "excl" => request.placement().exclusive = values::yes(value)?,
             "hostname" | "h" => hosts(request, value)?,
             _ if MEANINGLESS.contains(&name) => request.ignore(item),

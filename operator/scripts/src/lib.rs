@@ -23,10 +23,10 @@ use std::fmt;
 pub use self::{
     files::File,
     request::{Request, Submitter, verbatim},
-    script::{MAX_BYTES, Script},
+    script::{MAX_BYTES, Script, Setting},
     site::Site,
     size::{Per, Size},
-    values::{Units, array, dependencies, memory, object_name, signal, slug},
+    values::{Units, array, hosts, memory, object_name, signal, slug},
 };
 
 /// A warning or an error.

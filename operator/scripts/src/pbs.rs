@@ -44,7 +44,10 @@ pub fn read(options: &[Opt], site: &Site, request: &mut Request) -> Result<(), R
             "h" => request.spec.suspend = true,
             "n" => request.placement().exclusive = true,
             "l" => syntax::list(value).iter().try_for_each(|item| resources.add(request, item))?,
-            "J" | "t" => request.spec.array = Some(values::array(value)?),
+            "J" | "t" => {
+                (request.spec.array, request.is_torque_array) =
+                    (Some(values::array(value)?), *name == "t")
+            }
             "W" => attributes(request, value)?,
             "d" | "w" => request.directory = Some(value.clone()),
             "o" => request.output = request.file(value),

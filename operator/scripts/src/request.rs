@@ -5,7 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use berth_crds::{Dialect, HpcJobSpec, Launch, hpc_job::Placement};
+use berth_crds::{
+    Dialect, HpcJobSpec, Launch,
+    hpc_job::{NO_FILE, Placement},
+};
 
 use crate::{
     File, Per, Reading, Remark, Site, Size,
@@ -33,6 +36,14 @@ pub struct Request {
     pub warnings: Vec<Remark>,
     /// The name of the resource.
     pub gpu: String,
+    /// A feature of the nodes, for as long as the job asks for GPUs.
+    pub(crate) gpu_model: Option<String>,
+    /// Its limit on an array, given apart from the indices.
+    pub(crate) at_once: Option<u32>,
+    /// On one node, its tasks stand for the threads of one program.
+    pub(crate) slots_are_threads: bool,
+    /// Each index's files end in that index.
+    pub(crate) is_torque_array: bool,
     pub(crate) needs: Needs,
     pub(crate) joins_output: bool,
     licenses_per_task: BTreeMap<String, u32>,
@@ -68,6 +79,10 @@ impl Request {
             is_singleton: false,
             warnings: Vec::new(),
             gpu: site.gpu(),
+            gpu_model: None,
+            at_once: None,
+            slots_are_threads: false,
+            is_torque_array: false,
             needs: Needs::new(),
             joins_output: dialect.is_none_or(|it| it == Dialect::Slurm),
             licenses_per_task: BTreeMap::new(),
@@ -100,13 +115,32 @@ impl Request {
 
     /// Where the script is to start.
     pub fn working_directory(&self, submitter: &Submitter) -> PathBuf {
-        absolute(submitter.directory, self.directory.as_deref().unwrap_or("."), submitter)
+        let mut path = self.directory.clone().unwrap_or(".".into());
+        if let (Some(Dialect::GridEngine), Some(user)) =
+            (self.spec.dialect, submitter.variables.get("USER"))
+        {
+            path = path.replace("$USER", user);
+        }
+        absolute(submitter.directory, &path, submitter)
     }
 
     /// All but what the job runs. Its directory and files may turn out to be on no volume.
     pub fn spec(&mut self, submitter: &Submitter) -> Result<HpcJobSpec, Remark> {
         let mut spec = self.spec.clone();
         self.size.shape(&mut spec)?;
+        if let Some(nodes) = self.size.nodes.clone().filter(|it| *it.start() > spec.tasks) {
+            self.warn(format!(
+                "it gets only {} of the {} nodes, one for each task",
+                spec.tasks,
+                nodes.start()
+            ));
+        }
+        spec.array.iter_mut().for_each(|it| it.parallelism = it.parallelism.or(self.at_once));
+        if let Some(model) = self.gpu_model.as_ref().filter(|_| self.needs.contains_key(&self.gpu))
+        {
+            let features = &mut spec.placement.get_or_insert_default().features;
+            features.extend((!features.contains(model)).then(|| model.clone()));
+        }
         size::provide(&self.needs, &self.gpu, &mut spec)?;
         for (name, each) in &self.licenses_per_task {
             spec.licenses.insert(name.clone(), each.saturating_mul(spec.tasks));
@@ -120,8 +154,9 @@ impl Request {
         let directory = self.working_directory(submitter);
         let names = Names::new(self, submitter, &directory);
         spec.output = self.output.as_ref().map(|it| names.path(it, 'o')).transpose()?.flatten();
+        let error = self.error.as_ref().map(|it| names.path(it, 'e')).transpose()?;
         spec.error_output =
-            self.error.as_ref().map(|it| names.path(it, 'e')).transpose()?.flatten();
+            error.and_then(|file| file.or(spec.output.as_ref().map(|_| NO_FILE.into())));
         spec.error_output.take_if(|it| spec.output.as_ref() == Some(it));
         spec.working_dir = Some(directory.display().to_string());
         spec.env = variables::of(self, &spec, submitter);
@@ -178,6 +213,33 @@ impl Request {
         let (name, features) = (values::feature(name)?, &mut self.placement().features);
         features.extend((!features.contains(&name)).then_some(name));
         Ok(())
+    }
+
+    /// As in `a&b` or `a,b`, in place of any earlier ones.
+    pub fn constrain(&mut self, features: &str) -> Reading {
+        self.placement().features.clear();
+        features.split(['&', ',']).try_for_each(|it| self.require_feature(it))
+    }
+
+    /// As in `afterok:1:2,singleton`, in place of any earlier ones.
+    pub fn depend_on(&mut self, list: &str) -> Reading {
+        let (singletons, others): (Vec<_>, Vec<_>) =
+            list.split(',').partition(|it| it.eq_ignore_ascii_case("singleton"));
+        let after: Reading<Vec<_>> = others.into_iter().map(values::dependencies).collect();
+        (self.spec.after, self.is_singleton) = (after?.concat(), !singletons.is_empty());
+        Ok(())
+    }
+
+    pub fn drop_licenses(&mut self) {
+        self.spec.licenses.clear();
+        self.licenses_per_task.clear();
+    }
+
+    /// Of the script's own figures, it drops one if they contradict the new ones.
+    pub fn resize(&mut self, new: Size) {
+        if let Some(figure) = self.size.override_with(new) {
+            self.warn(format!("the script's number of {figure} gives way to the flags"));
+        }
     }
 
     /// As in `NAME=VALUE,OTHER`.

@@ -15,8 +15,14 @@ const MAX_CHARACTERS: usize = 65_536;
 /// No longer file can be a script, so a reader may stop one byte after this.
 pub const MAX_BYTES: usize = 4 * MAX_CHARACTERS + 4;
 
-const PREFIXES: [(Dialect, &str); 3] =
-    [(Dialect::Slurm, "#SBATCH"), (Dialect::Pbs, "#PBS"), (Dialect::GridEngine, "#$")];
+const FOREIGN: [&str; 7] = ["#BSUB", "#MSUB", "#PJM", "#COBALT", "#OAR", "#FLUX:", "#flux:"];
+
+const PREFIXES: [(Dialect, &str); 4] = [
+    (Dialect::Slurm, "#SBATCH"),
+    (Dialect::Slurm, "#SLURM"),
+    (Dialect::Pbs, "#PBS"),
+    (Dialect::GridEngine, "#$"),
+];
 
 pub struct Script {
     /// With Unix line ends.
@@ -24,6 +30,17 @@ pub struct Script {
     pub dialect: Dialect,
     options: Vec<Opt>,
     warnings: Vec<Remark>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Setting {
+    Queue,
+    Account,
+    Walltime,
+    Features,
+    Memory,
+    Hosts,
+    Dependencies,
 }
 
 /// A line that looks like a directive.
@@ -60,7 +77,41 @@ impl Script {
             let own = own.map_err(|text| Remark::on(line.number, text))?;
             options.extend(own.into_iter().map(|option| Opt { line: line.number, ..option }));
         }
+        let others = lines
+            .iter()
+            .filter(|line| line.dialect != dialect && line.has_option() && !line.follows_a_command);
+        let others = others
+            .unique_by(|line| line.dialect)
+            .map(|line| (line.number, line.dialect.to_string()));
+        for (line, system) in
+            others.chain(foreign_line(&text).map(|(line, prefix)| (line, prefix.into())))
+        {
+            warnings.push(Remark::on(
+                line,
+                format!(
+                    "all {system} directives are ignored, as the script is read as {dialect}'s"
+                ),
+            ));
+        }
         Ok(Self { text, dialect, options, warnings })
+    }
+
+    /// Drops the directives that a flag replaces, so that they need not be valid.
+    pub fn forget(&mut self, setting: Setting) {
+        let names: &[&str] = match (self.dialect, setting) {
+            (Dialect::Slurm, Setting::Queue) => &["partition"],
+            (Dialect::Slurm, Setting::Account) => &["account"],
+            (Dialect::Slurm, Setting::Walltime) => &["time"],
+            (Dialect::Slurm, Setting::Features) => &["constraint"],
+            (Dialect::Slurm, Setting::Memory) => &["mem", "mem-per-cpu", "mem-per-gpu"],
+            (Dialect::Slurm, Setting::Hosts) => &["nodelist"],
+            (Dialect::Slurm, Setting::Dependencies) => &["dependency"],
+            (_, Setting::Account) => &["A", "P"],
+            (Dialect::Pbs, Setting::Queue) => &["q"],
+            // These share their options with other settings.
+            _ => &[],
+        };
+        self.options.retain(|option| !names.contains(&option.name));
     }
 
     /// The queue that it names, whose [`Site`] the other directives are read by.
@@ -84,6 +135,10 @@ impl Script {
 }
 
 impl Line {
+    fn has_option(&self) -> bool {
+        self.dialect != Dialect::GridEngine || self.rest.trim_start().starts_with(syntax::DASHES)
+    }
+
     fn is_ignored(&self) -> Option<&'static str> {
         match self.dialect {
             Dialect::Slurm | Dialect::Pbs if self.follows_a_command => {
@@ -123,6 +178,9 @@ fn directive_lines(text: &str) -> Vec<Line> {
         // `#$HOME/bin/tool` and `#PBS_O_WORKDIR=x` are commands that have been commented out.
         let is_apart =
             |(_, rest): &(_, &str)| rest.starts_with(|it: char| it.is_whitespace() || it == '-');
+        // `#SLURM settings` is a heading.
+        let directive = directive
+            .filter(|(_, rest)| !body.starts_with("#SLURM") || rest.trim_start().starts_with("-"));
         if let Some((dialect, rest)) = directive.filter(is_apart) {
             let mut rest = rest.to_owned();
             while dialect == Dialect::Pbs && rest.ends_with('\\') {
@@ -145,11 +203,8 @@ fn directive_lines(text: &str) -> Vec<Line> {
 }
 
 fn detect(text: &str, lines: &[Line]) -> Result<Dialect, Remark> {
-    let has_option = |line: &&Line| {
-        line.dialect != Dialect::GridEngine || line.rest.trim_start().starts_with(syntax::DASHES)
-    };
     let (late, early): (Vec<_>, Vec<_>) =
-        lines.iter().filter(has_option).partition(|line| line.follows_a_command);
+        lines.iter().filter(|line| line.has_option()).partition(|line| line.follows_a_command);
     let first_of_each = early.into_iter().unique_by(|line| line.dialect).collect_vec();
     match first_of_each[..] {
         [only] => Ok(only.dialect),
@@ -166,12 +221,15 @@ fn detect(text: &str, lines: &[Line]) -> Result<Dialect, Remark> {
     }
 }
 
+/// The first directive of a system that Berth does not know, by its line and prefix.
+fn foreign_line(text: &str) -> Option<(usize, &'static str)> {
+    let prefix =
+        |line: &str| FOREIGN.into_iter().find(|&it| line.split_whitespace().next() == Some(it));
+    (1..).zip(text.lines()).find_map(|(number, line)| Some((number, prefix(line)?)))
+}
+
 fn no_other_system(text: &str) -> Reading {
-    let others = ["#BSUB", "#MSUB", "#PJM", "#COBALT", "#OAR", "#FLUX:", "#flux:"];
-    let used = others
-        .into_iter()
-        .find(|prefix| text.lines().any(|line| line.split_whitespace().next() == Some(prefix)));
-    used.map_or(Ok(()), |prefix| {
+    foreign_line(text).map_or(Ok(()), |(_, prefix)| {
         Err(format!("Berth cannot read {prefix} directives: give their meaning as flags, with --dialect slurm"))
     })
 }

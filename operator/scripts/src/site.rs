@@ -89,6 +89,6 @@ impl Site {
 
 fn unmapped(name: &str, field: &str) -> String {
     format!(
-        "Berth does not know what {name} means. An administrator can say, in the Queue's siteNames.{field}"
+        "Berth does not know what {name} means. An administrator can say, in the Queue's siteNames.{field}, which a dry run reads only with --dry-run=server"
     )
 }

@@ -28,19 +28,20 @@ pub enum Per {
 pub type Needs = BTreeMap<String, (u64, Per)>;
 
 impl Size {
-    /// Of its own figures, it keeps those that leave room for the new ones.
-    pub fn override_with(&mut self, new: Self) {
+    /// Returns the figure of its own that had to go.
+    pub(crate) fn override_with(&mut self, new: Self) -> Option<&'static str> {
         let given = [new.nodes.is_some(), new.tasks.is_some(), new.tasks_per_node.is_some()];
         self.nodes = new.nodes.or(self.nodes.take());
         self.tasks = new.tasks.or(self.tasks);
         self.tasks_per_node = new.tasks_per_node.or(self.tasks_per_node);
-        if self.nodes.is_some() && self.tasks.is_some() && self.tasks_per_node.is_some() {
-            match given {
-                [false, false, false] | [true, true, true] => {}
-                [_, false, _] => self.tasks = None,
-                [false, true, _] => self.nodes = None,
-                [true, true, false] => self.tasks_per_node = None,
-            }
+        if self.shape(&mut HpcJobSpec::default()).is_ok() {
+            return None;
+        }
+        match given {
+            [false, false, false] | [true, true, true] => None,
+            [_, false, _] => self.tasks.take().map(|_| "tasks"),
+            [false, true, _] => self.nodes.take().map(|_| "nodes"),
+            [true, true, false] => self.tasks_per_node.take().map(|_| "tasks on a node"),
         }
     }
 
@@ -58,7 +59,7 @@ impl Size {
             (Some(nodes), Some(_))
                 if least == 1 && *nodes.end() > 1 && self.tasks_per_node.is_none() =>
             {
-                spec.placement.get_or_insert_default().max_nodes = Some(*nodes.end());
+                spec.placement.get_or_insert_default().max_nodes.get_or_insert(*nodes.end());
                 None
             }
             (Some(nodes), Some(tasks)) => {

@@ -1,6 +1,6 @@
 //! `#SBATCH`, by the manual of `sbatch`.
 
-use berth_crds::{Delay, hpc_job::Topology};
+use berth_crds::{Delay, HpcJobSpec, hpc_job::Topology};
 use itertools::Itertools;
 
 use crate::{
@@ -26,7 +26,7 @@ const OPTIONS: &str = "A,account= acctg-freq= a,array= batch= bb= bbf= b,begin= 
 /// These change nothing that the job gets. Any other that [`Reader::apply`] does not know is refused.
 const MEANINGLESS: &str = "acctg-freq comment cpu-freq delay-boot distribution get-user-env gpu-bind gpu-freq
     gres-flags hint kill-on-invalid-dep mail-type mail-user mcs-label mem-bind network no-kill ntasks-per-core
-    oom-kill-step open-mode oversubscribe prefer profile propagate qos stepmgr threads-per-core time-min
+    ntasks-per-socket oom-kill-step open-mode oversubscribe prefer profile propagate qos stepmgr threads-per-core time-min
     tres-bind verbose wait wckey";
 
 const TIME_FORMATS: &str =
@@ -45,10 +45,11 @@ pub fn read(options: &[Opt], site: &Site, request: &mut Request) -> Result<(), R
     // A later option replaces an earlier one.
     let last_of_each = options.iter().rev().unique_by(|option| option.name).cloned().collect_vec();
     let options = &last_of_each.into_iter().rev().collect_vec();
-    let mut reader = Reader { site, tasks_per_gpu: None };
+    let mut reader = Reader { site, tasks_per_gpu: None, gpus: Vec::new() };
     request.read(options, |request, option| reader.apply(request, option))?;
     // These depend on options that may follow them.
     request.read(options, |request, option| match option.name {
+        "gpus" | "gpus-per-node" | "gpus-per-task" | "gres" => reader.reconcile_gpus(request),
         "ntasks-per-gpu" => reader.count_tasks_by_gpus(request),
         "nodelist" => take_listed_nodes(request),
         "nodes" if request.size.tasks.is_none() && option.value.contains('-') => {
@@ -62,6 +63,8 @@ pub fn read(options: &[Opt], site: &Site, request: &mut Request) -> Result<(), R
 struct Reader<'a> {
     site: &'a Site,
     tasks_per_gpu: Option<u32>,
+    /// Several options may ask for the same GPUs.
+    gpus: Vec<(u32, Per)>,
 }
 
 impl Reader<'_> {
@@ -97,7 +100,7 @@ impl Reader<'_> {
             "ntasks-per-gpu" => self.tasks_per_gpu = Some(count(value)?),
             "cpus-per-task" => only(request, "cpu", u64::from(count(value)?) * 1000, Per::Task)?,
             "cpus-per-gpu" => only(request, "cpu", u64::from(count(value)?) * 1000, Per::Gpu)?,
-            "mem" if values::bytes(value, Units::Slurm)? == 0 => {
+            "mem" | "mem-per-cpu" if values::bytes(value, Units::Slurm)? == 0 => {
                 request.need("memory", 0, Per::Node);
                 request.placement().exclusive = true;
             }
@@ -111,9 +114,9 @@ impl Reader<'_> {
             "tmp" => {
                 request.need("ephemeral-storage", values::bytes(value, Units::Slurm)?, Per::Node)
             }
-            "gpus" => gpus(request, value, Per::Job)?,
-            "gpus-per-node" => gpus(request, value, Per::Node)?,
-            "gpus-per-task" => gpus(request, value, Per::Task)?,
+            "gpus" => self.gpus(request, value, Per::Job)?,
+            "gpus-per-node" => self.gpus(request, value, Per::Node)?,
+            "gpus-per-task" => self.gpus(request, value, Per::Task)?,
             "gres" => value.split(',').try_for_each(|it| self.generic_resource(request, it))?,
             "licenses" => {
                 for license in value.split(',') {
@@ -138,18 +141,8 @@ impl Reader<'_> {
             "switches" => self.switches(request, value)?,
 
             "array" => request.spec.array = Some(values::array(value)?),
-            "dependency" => {
-                let (singletons, others): (Vec<_>, Vec<_>) =
-                    value.split(',').partition(|it| it.eq_ignore_ascii_case("singleton"));
-                request.is_singleton = !singletons.is_empty();
-                let after: Reading<Vec<_>> = others.into_iter().map(values::dependencies).collect();
-                request.spec.after = after?.concat();
-            }
-            // Berth signals whichever processes have a handler, the shell among them.
-            "signal" => {
-                request.spec.signal =
-                    Some(values::signal(value.rsplit(':').next().unwrap_or(value))?)
-            }
+            "dependency" => request.depend_on(value)?,
+            "signal" => request.spec.signal = Some(values::signal(value)?),
 
             "chdir" | "workdir" => request.directory = Some(value.clone()),
             "output" => request.output = request.file(value),
@@ -177,15 +170,66 @@ impl Reader<'_> {
     }
 
     /// As in `gpu:a100:2` or `scratch:100G`.
-    fn generic_resource(&self, request: &mut Request, text: &str) -> Reading {
+    fn generic_resource(&mut self, request: &mut Request, text: &str) -> Reading {
         let text = text.trim_start_matches("gres/").trim_start_matches("gres:");
         let (name, rest) = text.split_once(':').unwrap_or((text, ""));
         match name {
-            _ if name.eq_ignore_ascii_case("gpu") => gpus(request, rest, Per::Node),
+            _ if name.eq_ignore_ascii_case("gpu") => self.gpus(request, rest, Per::Node),
             _ if name.eq_ignore_ascii_case("none") => Ok(()),
             // Unlike in --mem, a bare number is a count.
             _ => self.site.ask(request, name, rest, Units::Pbs),
         }
+    }
+
+    /// As in `2`, `a100` or `a100:2`. A type of GPU is a feature of its nodes.
+    fn gpus(&mut self, request: &mut Request, text: &str, per: Per) -> Reading {
+        let (model, amount) = match text.split_once(':') {
+            Some((model, amount)) => (model, number(amount)?),
+            None if text.is_empty()
+                || text.contains(char::is_alphabetic) && !text.contains('$') =>
+            {
+                (text, 1)
+            }
+            None => ("", number(text)?),
+        };
+        if !model.is_empty()
+            && request.gpu_model.replace(values::feature(model)?).is_some_and(|it| it != model)
+        {
+            return Err("all GPUs of a job are of one type in Berth".into());
+        }
+        self.gpus.push((amount, per));
+        let finest = self.gpus.iter().min_by_key(|&&(_, per)| per as u8);
+        finest.into_iter().for_each(|&(amount, per)| request.need_gpus(amount, per));
+        Ok(())
+    }
+
+    /// Two ways to count GPUs give the tasks or nodes that the script leaves out, and must agree.
+    fn reconcile_gpus(&self, request: &mut Request) -> Reading {
+        if self.gpus.len() < 2 {
+            return Ok(());
+        }
+        let amount = |wanted| self.gpus.iter().find(|it| it.1 == wanted).map(|it| it.0);
+        let ratio = |whole, part| amount(whole)?.checked_div(amount(part)?).filter(|&it| it > 0);
+        let size = &mut request.size;
+        size.nodes = size.nodes.take().or(ratio(Per::Job, Per::Node).map(|it| it..=it));
+        size.tasks = size.tasks.or(ratio(Per::Job, Per::Task));
+        size.tasks_per_node = size.tasks_per_node.or(ratio(Per::Node, Per::Task));
+        let mut spec = HpcJobSpec::default();
+        size.shape(&mut spec)?;
+        let total = |&(amount, per): &(u32, Per)| {
+            let times = match per {
+                Per::Task => spec.tasks,
+                Per::Node => spec.fewest_nodes(),
+                _ => 1,
+            };
+            u64::from(amount) * u64::from(times)
+        };
+        self.gpus
+            .iter()
+            .map(total)
+            .all_equal()
+            .then_some(())
+            .ok_or("the options for GPUs give different totals: keep one".into())
     }
 
     fn switches(&self, request: &mut Request, text: &str) -> Reading {
@@ -238,21 +282,6 @@ fn take_listed_nodes(request: &mut Request) -> Reading {
         }
         _ => Ok(()),
     }
-}
-
-/// As in `2`, `a100` or `a100:2`. A type of GPU is a feature of its nodes.
-fn gpus(request: &mut Request, text: &str, per: Per) -> Reading {
-    let (model, amount) = match text.split_once(':') {
-        Some((model, amount)) => (model, number(amount)?),
-        None if text.starts_with(|it: char| it.is_ascii_digit() || it == '$') => {
-            ("", number(text)?)
-        }
-        None => (text, 1),
-    };
-    if !model.is_empty() {
-        request.require_feature(model)?;
-    }
-    only(request, &request.gpu.clone(), amount.into(), per)
 }
 
 /// Slurm too refuses most pairs of options that ask for the same thing.

@@ -135,7 +135,9 @@ pub fn unknown(word: &str) -> String {
 }
 
 pub fn stray(word: &str) -> String {
-    format!("{word:?} is not an option: quote a value that has spaces, and put # before a comment")
+    format!(
+        "{word:?} is not an option: put no space around =, quote a value that has spaces, and put # before a comment"
+    )
 }
 
 /// Splits at the commas that are not in quotes, and takes the quotes off.

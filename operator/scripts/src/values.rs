@@ -156,6 +156,9 @@ pub fn signal(text: &str) -> Reading<Signal> {
         (Urg, 23),
         (Xcpu, 24),
     ];
+    // Berth signals whichever processes have a handler, so Slurm's B: and R: change nothing.
+    let text =
+        text.split_once(':').filter(|(flags, _)| !flags.contains('@')).map_or(text, |it| it.1);
     let (name, before) = text.split_once('@').unwrap_or((text, "60"));
     let upper = name.to_ascii_uppercase();
     let is_meant = |(it, number): &&(SignalName, u8)| {

@@ -25,8 +25,20 @@ pub fn of(request: &mut Request, spec: &HpcJobSpec, submitter: &Submitter) -> Ve
             ]
         }
     };
-    let mut all: BTreeMap<_, _> =
-        implied.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+    let is_threaded =
+        request.slots_are_threads && spec.tasks > 1 && size::node_count(spec) == Some(1);
+    let task_cores = spec
+        .resources
+        .get("cpu")
+        .and_then(|it| quantity::amount("cpu", it))
+        .map_or(1, |it| (it / 1000).max(1));
+    let threads =
+        ("OMP_NUM_THREADS", text(u64::from(spec.tasks) * task_cores).filter(|_| is_threaded));
+    let mut all: BTreeMap<_, _> = implied
+        .into_iter()
+        .chain([threads])
+        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .collect();
     for (name, value) in request.variables.clone() {
         match value.or_else(|| submitter.variables.get(&name).cloned()) {
             Some(value) => drop(all.insert(name, value)),

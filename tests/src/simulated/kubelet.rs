@@ -96,7 +96,9 @@ impl Kubelets {
             if due > now {
                 return Ok(Action::requeue(due.duration_since(now).unsigned_abs()));
             }
-            self.report(pod, status::ended(pod, ending, due)).await?;
+            // A deadline may have been shortened to a time that had passed.
+            let at = if matches!(ending, Ending::DeadlineExceeded) { now } else { due };
+            self.report(pod, status::ended(pod, ending, at)).await?;
         }
         Ok(Action::await_change())
     }

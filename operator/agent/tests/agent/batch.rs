@@ -9,7 +9,7 @@ async fn run(dialect: &str, script: &str) -> Outcome {
     let attempt = Attempt::of(2);
     attempt.publish_text(&format!("{} 2 n1 2\n{} 1 n2 1\n", attempt.host(0), attempt.host(1)));
     std::fs::create_dir(attempt.path("tools")).unwrap();
-    for tool in ["sh", "cat", "sleep"] {
+    for tool in ["sh", "bash", "cat", "cp", "sleep"] {
         std::os::unix::fs::symlink(format!("/bin/{tool}"), attempt.path("tools").join(tool))
             .unwrap();
     }
@@ -84,4 +84,27 @@ async fn srun_fails_as_its_worst_task_did_and_refuses_what_it_cannot_do() {
             "{outcome:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn steps_that_run_together_get_different_gpus() {
+    let task = "echo $SLURM_STEP_ID $CUDA_VISIBLE_DEVICES; : > $0; until [ -e a ] && [ -e b ]; do sleep 0.05; done";
+    let script = format!(
+        "export SLURM_GPUS_ON_NODE=4; for it in a b; do srun -n1 -w n1 --gres=gpu:2 sh -c '{task}' $it & done; wait"
+    );
+    assert_eq!(sorted_lines(&script).await, ["0 0,1", "1 2,3"]);
+}
+
+#[tokio::test]
+async fn a_remote_task_has_the_scripts_limits_functions_and_folder() {
+    let script = "ulimit -S -s 3000; umask 027; unset TMPDIR; f() { echo $(ulimit -s) $(umask) ${TMPDIR-none}; }; export -f f
+        cp /bin/bash here; srun -n1 -w n2 here -c f";
+    assert_eq!(sorted_lines(&format!("bash -c '{script}'")).await, ["3000 0027 none"]);
+}
+
+#[tokio::test]
+async fn a_step_does_not_wait_for_what_its_tasks_leave_behind() {
+    assert_eq!(sorted_lines("srun sh -c 'sleep 1000 & echo left'").await, ["left"; 3]);
+    let one_fails = "srun -K sh -c '[ $SLURM_PROCID = 0 ] || sleep 1000; exit 7'";
+    assert_eq!(run("Slurm", one_fails).await.code, Some(7));
 }

@@ -33,7 +33,7 @@ pub fn of(job: Option<&Job>) -> Markup {
             }),
         ),
         ("Submitted", time(job.metadata.creation_timestamp.as_ref())),
-        ("Expected start", time(status.estimated_start.as_ref())),
+        ("Expected start", status.estimated_start.as_ref().map(|it| clock.foretell(it.0))),
         (
             "Promised",
             status

@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api,
     api::WatchParams,
+    core::DeserializeGuard,
     runtime::{
         WatchStreamExt,
         reflector::{self, ObjectRef, Store},
@@ -29,9 +30,9 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Mirror {
     jobs: Store<Job>,
-    queues: Store<Queue>,
-    classes: Store<NodeClass>,
-    reservations: Store<Reservation>,
+    queues: Store<DeserializeGuard<Queue>>,
+    classes: Store<DeserializeGuard<NodeClass>>,
+    reservations: Store<DeserializeGuard<Reservation>>,
     nodes: Option<Store<Node>>,
     accounts: Option<Store<Account>>,
     only_namespace: Option<String>,
@@ -42,9 +43,9 @@ pub struct Mirror {
 /// Each list is in the order of its names.
 pub struct Snapshot {
     pub jobs: Vec<Arc<Job>>,
-    pub queues: Vec<Arc<Queue>>,
-    pub classes: Vec<Arc<NodeClass>>,
-    pub reservations: Vec<Arc<Reservation>>,
+    pub queues: Vec<Queue>,
+    pub classes: Vec<NodeClass>,
+    pub reservations: Vec<Reservation>,
     pub hosts: Vec<Host>,
     pub accounts: Vec<AccountUse>,
     pub only_namespace: Option<String>,
@@ -74,18 +75,18 @@ impl Mirror {
 
     pub fn snapshot(&self) -> Snapshot {
         let (jobs, classes, nodes) =
-            (sorted(&self.jobs), sorted(&self.classes), self.nodes.as_ref().map(Store::state));
+            (sorted(&self.jobs), readable(&self.classes), self.nodes.as_ref().map(Store::state));
         Snapshot {
             hosts: fleet::hosts(
                 nodes.as_ref().map(|all| all.iter().map(|it| &**it).collect()),
-                classes.iter().map(|it| &**it).collect(),
+                classes.iter().collect(),
             ),
             accounts: match &self.accounts {
                 Some(accounts) => sorted(accounts).iter().map(|it| AccountUse::of(it)).collect(),
                 None => AccountUse::from_jobs(jobs.iter().map(|it| &**it)),
             },
-            queues: sorted(&self.queues),
-            reservations: sorted(&self.reservations),
+            queues: readable(&self.queues),
+            reservations: readable(&self.reservations),
             only_namespace: self.only_namespace.clone(),
             trouble: self.trouble.borrow().clone(),
             jobs,
@@ -99,6 +100,10 @@ fn sorted<K: Kind>(store: &Store<K>) -> Vec<Arc<K>> {
         (&a.meta().name, &a.meta().namespace).cmp(&(&b.meta().name, &b.meta().namespace))
     };
     store.state().into_iter().sorted_unstable_by(by_name).collect()
+}
+
+fn readable<K: Kind>(store: &Store<DeserializeGuard<K>>) -> Vec<K> {
+    sorted(store).iter().filter_map(|it| it.0.as_ref().ok().cloned()).collect()
 }
 
 async fn copy_if_permitted<K: Kind>(cluster: &Cluster) -> Result<Option<Store<K>>> {

@@ -64,7 +64,7 @@ async function refresh() {
 }
 
 /** @param {MouseEvent} event */
-async function open({ target }) {
+async function showJob({ target }) {
   if (target === dialog) dialog.close();
   const link = target instanceof Element && target.closest("[data-job]")?.getAttribute("data-job");
   if (!link) return;
@@ -73,7 +73,7 @@ async function open({ target }) {
   dialog.showModal();
 }
 
-document.addEventListener("click", (event) => void open(event));
+document.addEventListener("click", (event) => void showJob(event));
 for (const name of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) {
   document.addEventListener(name, () => (isPressed = name === "pointerdown"));
 }

@@ -62,7 +62,7 @@ pub fn frame() -> Markup {
                 header {
                     h1 { "Berth" }
                     #totals {}
-                    input #filter type="search" placeholder="Job, user, namespace or queue" aria-label="Filter";
+                    input #filter type="search" placeholder="Filter by job, user or queue" aria-label="Filter";
                     select #hours aria-label="How far ahead" {
                         @for (hours, text) in [(0, "Fit the jobs"), (1, "1 hour"), (6, "6 hours"), (24, "1 day"), (168, "1 week")] {
                             option value=(hours) { (text) }
@@ -135,7 +135,7 @@ fn waiting(snapshot: &Snapshot, view: &View, clock: &Clock) -> Markup {
             td { (job.spec.queue) }
             td { (job.spec.tasks) @if job.spec.array.is_some() { " × " (job.spec.gangs()) } }
             td { (cell(job.spec.walltime)) }
-            td { (cell(estimate(job).map(|at| clock.tell(at)))) }
+            td { (cell(estimate(job).map(|at| clock.foretell(at)))) }
             td { (cell(job.status.reservation.as_ref().map(|it| clock.at(it.start_by.0)))) }
             td.prose { b { (cell(job.status.reason)) } " " (job.status.message) }
         }

@@ -68,7 +68,10 @@ pub async fn check_operator(cluster: &Cluster, findings: &mut Findings) -> Resul
         Some(leases) => {
             check_leader(&leases.items, findings);
             check_pods(cluster, findings).await?;
-            for namespace in leases.iter().filter_map(Lease::namespace) {
+            let latest = leases
+                .iter()
+                .max_by_key(|it| it.spec.as_ref().and_then(|it| it.renew_time.clone()));
+            if let Some(namespace) = latest.and_then(Lease::namespace) {
                 check_rights(cluster, &namespace, findings).await?;
             }
         }

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use berth_controller::count;
-use berth_crds::{Account, NodeClass, Queue, Reservation, queue};
+use berth_crds::{Account, NodeClass, Queue, Reservation, ReservationStatus, queue};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
-    ResourceExt,
-    core::{Selector, SelectorExt},
+    Resource, ResourceExt,
+    core::{ObjectMeta, Selector, SelectorExt},
 };
+use serde::Deserialize;
 
 use super::{
     Findings,
@@ -15,13 +16,21 @@ use super::{
 };
 use crate::cluster::{Cluster, permitted};
 
+/// One whose spec is invalid must be reported too.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = Reservation)]
+struct RawReservation {
+    metadata: ObjectMeta,
+    status: Option<ReservationStatus>,
+}
+
 const UNSEEN: &str = "the operator has not seen it";
 
 pub async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     let (queues, classes, reservations, accounts, namespaces) = tokio::try_join!(
         cluster.list::<Queue>(),
         cluster.list::<NodeClass>(),
-        cluster.list::<Reservation>(),
+        cluster.list::<RawReservation>(),
         async { permitted(cluster.list::<Account>().await) },
         async { permitted(cluster.list::<Namespace>().await) },
     )?;

@@ -13,7 +13,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::{Api, api::LogParams};
 
-use crate::{cluster::describe, print};
+use crate::{
+    cluster::{describe, is_refusal},
+    print,
+};
 
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -65,7 +68,8 @@ impl Log {
 
     /// Only a connection that is made after the pod has ended is sure to have it all.
     pub async fn follow(mut self, pod: Pod) -> Result<()> {
-        let (mut is_over, mut failures) = (has_ended(&pod), 0);
+        let (mut is_over, mut failures, mut unfinished) = (has_ended(&pod), 0, Vec::new());
+        let mut was_whole = false;
         loop {
             let reached = self.reached;
             let outcome = match self.open(!is_over).await {
@@ -75,23 +79,26 @@ impl Log {
             failures += u32::from(is_over);
             match outcome {
                 Ok(rest) if is_over => return Ok(write(&rest)?),
+                // It was followed to its end, and has since been deleted.
+                Err(error) if was_whole && is_over && is_refusal(&error) => {
+                    return Ok(write(&unfinished)?);
+                }
                 Err(error) if failures >= TRIES || is_refusal(&error) => {
                     print::warn(format!(
                         "output of pod {} may be missing: {}",
                         self.pod,
                         describe(&error)
                     ));
-                    return Ok(());
+                    return Ok(write(&unfinished)?);
                 }
-                _ => {}
+                Ok(rest) => (unfinished, was_whole) = (rest, true),
+                Err(_) => was_whole = false,
             }
             if self.reached == reached {
                 tokio::time::sleep(PAUSE).await;
             }
-            match self.api.get_opt(&self.pod).await {
-                Ok(None) => return Ok(()),
-                Ok(Some(pod)) => is_over = has_ended(&pod),
-                Err(_) => {}
+            if let Ok(pod) = self.api.get_opt(&self.pod).await {
+                is_over = pod.is_none_or(|pod| has_ended(&pod));
             }
         }
     }
@@ -149,10 +156,6 @@ fn split_stamp(line: &[u8]) -> Option<(Timestamp, &[u8])> {
 fn write(bytes: &[u8]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     out.write_all(bytes).and_then(|()| out.flush())
-}
-
-fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_forbidden())
 }
 
 fn main_state(pod: &Pod) -> Option<&ContainerState> {

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 use berth_agent::contract::NUMBER_VARIABLE;
 use berth_controller::interpreter;
 use berth_crds::{
-    Dialect, HpcJob, HpcJobSpec, Launch,
-    hpc_job::{MAIN_CONTAINER, Template},
+    Dialect, HpcJob, HpcJobSpec, Launch, License,
+    hpc_job::{MAIN_CONTAINER, NO_FILE, Template},
     queue,
 };
 use berth_scripts::{MAX_BYTES, Remark, Request, Script, Submitter, verbatim};
@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{cluster::Cluster, print};
 
-const LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
+const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 
 impl Options {
     pub(super) fn read_script(&self) -> Result<Option<Script>> {
@@ -42,7 +42,9 @@ impl Options {
                 path.display()
             );
         }
-        Ok(Some(Script::read(&bytes, self.dialect).map_err(|it| self.blame(it))?))
+        let mut script = Script::read(&bytes, self.dialect).map_err(|it| self.blame(it))?;
+        self.flags.replaced().for_each(|setting| script.forget(setting));
+        Ok(Some(script))
     }
 
     /// With no cluster, the queue's defaults are not known, and dependencies stay as written.
@@ -92,6 +94,12 @@ impl Options {
         spec.user = user;
         match cluster {
             Some(cluster) => {
+                for name in spec.licenses.keys() {
+                    ensure!(
+                        cluster.everywhere::<License>().get_opt(name).await?.is_some(),
+                        "there is no License {name}"
+                    );
+                }
                 let only_one_of = request.is_singleton.then_some(identity.title.as_str());
                 spec.after = dependencies::resolve(cluster, &spec, only_one_of).await?;
             }
@@ -122,8 +130,8 @@ impl Options {
             None => {
                 spec.command = words;
                 let program = self.program();
-                let is_launcher =
-                    LAUNCHERS.contains(&program.split('.').next().unwrap_or_default());
+                let is_launcher = program == "srun"
+                    || LAUNCHERS.contains(&program.split('.').next().unwrap_or_default());
                 spec.launch = spec.launch.or(is_launcher.then_some(Launch::Mpi));
             }
             Some(script) => {
@@ -183,7 +191,9 @@ impl Options {
             (&mut spec.output, &self.flags.output_file),
             (&mut spec.error_output, &self.flags.error_file),
         ] {
-            if let Some(lost) = file.take_if(|file| knows_queue && !job.keeps(file)) {
+            if let Some(lost) =
+                file.take_if(|file| knows_queue && file != NO_FILE && !job.keeps(file))
+            {
                 ensure!(
                     flag.is_none(),
                     "the job has no volume on which to write {lost}: mount one with --template"
@@ -233,7 +243,8 @@ fn submission_variable(dialect: Dialect) -> &'static str {
 
 fn read_template(path: &Path) -> Result<Template> {
     let read = || {
-        let value = serde_saphyr::from_str(&berth_simulator::read_text(path)?)?;
+        let value: serde_json::Value = serde_saphyr::from_str(&berth_simulator::read_text(path)?)?;
+        ensure!(!value.is_null(), "it is empty");
         berth_simulator::read_strictly(value, "").map_err(anyhow::Error::msg)
     };
     read().with_context(|| format!("cannot read the template {}", path.display()))

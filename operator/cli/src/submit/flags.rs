@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use berth_crds::{
     Delay, HostList, Launch, Walltime,
-    hpc_job::{Array, Dependency, Outcome, Signal, Topology},
+    hpc_job::{Array, Signal, Topology},
     quantity,
 };
-use berth_scripts::{File, Per, Request, Size, Units, object_name};
+use berth_scripts::{File, Per, Request, Setting, Size, Units, object_name};
 use clap::{Args, value_parser};
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -89,12 +89,12 @@ pub struct Flags {
     priority: Option<i32>,
 
     /// Start only once these jobs have succeeded
-    #[arg(long, value_name = "JOB", value_delimiter = ',', value_parser = object_name, help_heading = ORDER)]
+    #[arg(long, value_name = "JOB", value_delimiter = ',', help_heading = ORDER)]
     after: Vec<String>,
 
-    /// Other dependencies, as in Slurm: afterany:JOB, afternotok:JOB, aftercorr:JOB or after:JOB
-    #[arg(long, short, value_name = "LIST", value_parser = berth_scripts::dependencies, help_heading = ORDER)]
-    dependency: Vec<Vec<Dependency>>,
+    /// Other dependencies, as in Slurm: afterany:JOB, afternotok:JOB, aftercorr:JOB, after:JOB or singleton
+    #[arg(long, short, value_name = "LIST", help_heading = ORDER)]
+    dependency: Vec<String>,
 
     /// Wait for `berth release`
     #[arg(long, help_heading = ORDER)]
@@ -113,11 +113,11 @@ pub struct Flags {
     feature: Vec<String>,
 
     /// Use only these nodes, such as n[1-16]
-    #[arg(long, value_name = "HOSTS", help_heading = PLACE)]
+    #[arg(long, value_name = "HOSTS", value_parser = berth_scripts::hosts, help_heading = PLACE)]
     include: Option<HostList>,
 
     /// Use none of these nodes
-    #[arg(long, short = 'x', value_name = "HOSTS", help_heading = PLACE)]
+    #[arg(long, short = 'x', value_name = "HOSTS", value_parser = berth_scripts::hosts, help_heading = PLACE)]
     exclude: Option<HostList>,
 
     /// The most nodes to spread over
@@ -133,7 +133,7 @@ pub struct Flags {
     within: Option<String>,
 
     /// Run in this Reservation
-    #[arg(long, value_name = "NAME", help_heading = PLACE)]
+    #[arg(long, value_name = "NAME", value_parser = object_name, help_heading = PLACE)]
     reservation: Option<String>,
 
     /// The container image [default: the queue's]
@@ -189,9 +189,30 @@ pub struct Flags {
 struct Expiry(Option<Delay>);
 
 impl Flags {
+    pub fn replaced(&self) -> impl Iterator<Item = Setting> {
+        let settings = [
+            (Setting::Queue, self.queue.is_some()),
+            (Setting::Account, self.account.is_some()),
+            (Setting::Walltime, self.walltime.is_some()),
+            (Setting::Features, !self.feature.is_empty()),
+            (
+                Setting::Memory,
+                self.memory.or(self.memory_per_node).or(self.memory_per_cpu).is_some(),
+            ),
+            (Setting::Hosts, self.include.is_some()),
+            (Setting::Dependencies, !self.after.is_empty() || !self.dependency.is_empty()),
+        ];
+        settings.into_iter().filter_map(|(setting, is_given)| is_given.then_some(setting))
+    }
+
     pub fn lay_over(&self, request: &mut Request) -> Result<()> {
         self.lay_size_over(request)?;
         self.lay_placement_over(request);
+        if !self.feature.is_empty() {
+            request
+                .constrain(&self.feature.join(","))
+                .map_err(|text| anyhow!("--feature: {text}"))?;
+        }
 
         let spec = &mut request.spec;
         set(&mut spec.image, &self.image);
@@ -205,14 +226,10 @@ impl Flags {
         spec.retries = self.retries.unwrap_or(spec.retries);
         spec.suspend |= self.hold;
         spec.ttl_after_finished = self.expire.0;
-        let success = |job: &String| Dependency {
-            job: job.clone(),
-            outcome: Outcome::Succeeded,
-            each_index: false,
-        };
-        let after = self.after.iter().map(success).chain(self.dependency.concat()).collect_vec();
-        if !after.is_empty() {
-            (spec.after, request.is_singleton) = (after, false);
+        let successes = self.after.iter().map(|job| format!("afterok:{job}"));
+        let dependencies = successes.chain(self.dependency.iter().cloned()).join(",");
+        if !dependencies.is_empty() {
+            request.depend_on(&dependencies).map_err(|text| anyhow!("--dependency: {text}"))?;
         }
 
         let file = |pattern: &Option<String>| pattern.as_ref().map(|it| File::new(it, None, None));
@@ -220,16 +237,14 @@ impl Flags {
         set(&mut request.error, &file(&self.error_file));
         set(&mut request.directory, &self.chdir);
         set(&mut request.title, &self.title.clone().or(self.name.clone()));
-        request.export(self.env.iter().cloned()).map_err(|text| anyhow!("--env: {text}"))
+        request
+            .export(self.env.iter().cloned())
+            .map_err(|text| anyhow!("--env: {text}. For a file, see --error-file"))
     }
 
     fn lay_size_over(&self, request: &mut Request) -> Result<()> {
         let nodes = self.nodes.map(|nodes| nodes..=nodes);
-        request.size.override_with(Size {
-            nodes,
-            tasks: self.tasks,
-            tasks_per_node: self.tasks_per_node,
-        });
+        request.resize(Size { nodes, tasks: self.tasks, tasks_per_node: self.tasks_per_node });
         let gpu = request.gpu.clone();
         let amounts = [
             ("cpu", self.cpus_per_task, Per::Task),
@@ -245,6 +260,9 @@ impl Flags {
         for (name, amount, per) in amounts.into_iter().chain(others) {
             amount.into_iter().for_each(|amount| request.need(name, amount, per));
         }
+        if !self.license.is_empty() {
+            request.drop_licenses();
+        }
         let mut licenses = self.license.iter();
         licenses
             .try_for_each(|(name, count)| request.hold_license(name, *count, false))
@@ -255,12 +273,8 @@ impl Flags {
         let placement = request.placement();
         placement.exclusive |= self.exclusive;
         placement.compact |= self.compact;
-        for (own, given) in
-            [(&mut placement.node_classes, &self.class), (&mut placement.features, &self.feature)]
-        {
-            if !given.is_empty() {
-                own.clone_from(given);
-            }
+        if !self.class.is_empty() {
+            placement.node_classes.clone_from(&self.class);
         }
         set(&mut placement.include, &self.include);
         set(&mut placement.exclude, &self.exclude);
@@ -292,6 +306,9 @@ fn millicores(text: &str) -> Result<u64, &'static str> {
 }
 
 fn resource(text: &str) -> Result<(String, u64), &'static str> {
+    if text.starts_with("cpu=") || text.starts_with("memory=") {
+        return Err("use --cpus-per-task or --memory");
+    }
     let (name, amount) = text
         .split_once('=')
         .filter(|(name, _)| quantity::is_resource(name))

@@ -5,7 +5,10 @@ use berth_agent::contract::{HEARTBEAT, INSTALLED};
 use berth_crds::{Phase, hpc_job::MAIN_CONTAINER};
 use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, ResourceExt, api::AttachParams};
+use kube::{
+    ResourceExt,
+    api::{AttachParams, AttachedProcess},
+};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
@@ -18,9 +21,11 @@ use crate::{
     print,
 };
 
-/// As a script, it runs once and after the queue's prologue.
+/// As a script, it runs once and after the queue's prologue, whose functions it passes on.
 pub fn script() -> String {
-    format!("exec {INSTALLED} host\n")
+    format!(
+        "for name in `compgen -A function 2>/dev/null`; do export -f $name; done\nexec {INSTALLED} host\n"
+    )
 }
 
 /// Returns the shell's exit code.
@@ -37,7 +42,7 @@ pub async fn attend(cluster: &Cluster, job: &Job, command: Vec<String>) -> Resul
     if let Ok(job) = Job::find(cluster, &job.name_any()).await {
         job.status.reason.into_iter().for_each(|_| print::note(job.state()));
     }
-    control::patch(cluster, job, &json!({"cancel": true}))
+    control::patch(cluster, &job.name_any(), json!({"uid": job.uid()}), &json!({"cancel": true}))
         .await
         .context("cannot cancel the job")?;
     outcome
@@ -57,15 +62,15 @@ async fn visit(cluster: &Cluster, job: &Job, command: Vec<String>) -> Result<i32
     let pod = pod.with_context(|| {
         format!("the job ended before its shell began: see `berth logs {}`", job.name_any())
     })?;
-    tokio::spawn(tether(cluster.here(), pod.name_any()));
+    let params = AttachParams::default().container(MAIN_CONTAINER).stdin(true);
+    let tether = cluster.here::<Pod>().exec(&pod.name_any(), [INSTALLED, "tether"], &params).await;
+    tokio::spawn(beat(tether.context("cannot enter the job")?));
     let words = [INSTALLED, "enter", "--"].map(String::from).into_iter().chain(command);
     exec::run(cluster, &pod, words.collect(), Input::Terminal).await
 }
 
 /// The agent ends the job when these beats stop, as they do if this process is killed or cut off.
-async fn tether(pods: Api<Pod>, pod: String) -> Result<()> {
-    let params = AttachParams::default().container(MAIN_CONTAINER).stdin(true);
-    let mut process = pods.exec(&pod, [INSTALLED, "tether"], &params).await?;
+async fn beat(mut process: AttachedProcess) -> Result<()> {
     let mut beats = process.stdin().context("the tether has no input")?;
     loop {
         beats.write_u8(0).await?;

@@ -1,6 +1,9 @@
 //! The changes that may start a waiting job sooner, from what any user may read.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use berth_controller::{Layout, Manifests, policy::Route};
@@ -47,7 +50,12 @@ impl Site {
     }
 
     /// `next_start` is that of the first job ahead, if that is known.
-    pub fn advise(&self, job: &Job, next_start: Option<Timestamp>) -> Vec<Advice> {
+    pub fn advise(
+        &self,
+        job: &Job,
+        next_start: Option<Timestamp>,
+        may_have_rivals: bool,
+    ) -> Vec<Advice> {
         let (name, namespace) = (job.name_any(), job.namespace().unwrap_or_default());
         let alter = |change: String| Some(format!("berth alter {name} -n {namespace} {change}"));
         let say = |text: &str| Advice { text: text.into(), command: None };
@@ -103,12 +111,14 @@ impl Site {
                 within.into_iter().chain(elsewhere(false)).collect()
             }
             Reason::Unschedulable | Reason::NodesUnavailable => {
-                [say("Submit it with less for each task, or with fewer tasks.")]
-                    .into_iter()
-                    .chain(looser(job))
-                    .chain(elsewhere(true))
-                    .collect()
+                let less = say(
+                    "Submit it again, asking for no more than its nodes have: see `berth nodes`.",
+                );
+                looser(job).into_iter().chain([less]).chain(elsewhere(true)).collect()
             }
+            Reason::AdmissionDenied => vec![say(
+                "Give its pods what the message asks for, with --template. An administrator can put that in the queue's defaults.template.",
+            )],
             Reason::Resources | Reason::Priority | Reason::Reservation => {
                 let first = match reason {
                     Reason::Priority => Some(shorter(next_start, "the next job is due")),
@@ -116,7 +126,7 @@ impl Site {
                     Reason::Reservation => {
                         Some(shorter(self.next_window(job), "the Reservation begins"))
                     }
-                    _ => Some(self.smaller(job).unwrap_or_else(|| shorter(None, ""))),
+                    _ => self.smaller(job).or(may_have_rivals.then(|| shorter(None, ""))),
                 };
                 let highest = self.routes(&job.spec.queue).map(|route| route.max_priority()).max();
                 let priority = highest.filter(|&it| i64::from(it) > job.spec.priority.into()).map(|highest| Advice {
@@ -136,6 +146,29 @@ impl Site {
 
     fn routes(&self, queue: &str) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
         self.layout.routing(queue).into_iter().flat_map(|routing| &routing.routes)
+    }
+
+    /// The queues whose jobs may use some of this one's nodes.
+    pub fn rival_queues(&self, queue: &str) -> HashSet<String> {
+        let overlaps = |a: &String, b: &String| {
+            let status = self
+                .classes
+                .iter()
+                .find(|it| it.name_any() == *a)
+                .and_then(|it| it.status.as_ref());
+            a == b || status.is_some_and(|it| it.overlaps.iter().any(|it| it.node_class == *b))
+        };
+        let meet = |own: &[String], other: &[String]| {
+            own.is_empty()
+                || other.is_empty()
+                || own.iter().any(|a| other.iter().any(|b| overlaps(a, b)))
+        };
+        let is_rival = |name: &String| {
+            self.routes(queue).any(|own| {
+                self.routes(name).any(|other| meet(own.node_classes(), other.node_classes()))
+            })
+        };
+        self.queues.iter().map(Queue::name_any).filter(is_rival).collect()
     }
 
     /// The queues that would admit it, and whether each could start it at once.

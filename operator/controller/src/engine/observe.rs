@@ -92,7 +92,14 @@ impl Engine {
                 (job.generation, job.deletion, status)
             };
             if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
-                self.needs_plan = true;
+                // Jobs expire as often as they finish, and that changes no plan.
+                let is_spent = |job: &Job| {
+                    job.index.is_none()
+                        && job.phase().is_some_and(Phase::is_final)
+                        && !self.dependencies.is_awaited(job, &self.index)
+                };
+                self.needs_plan |=
+                    delta.new.is_some() || !delta.old.as_deref().is_some_and(is_spent);
                 let is_active =
                     delta.new.as_deref().and_then(Job::phase).is_some_and(Phase::is_active);
                 if is_active {

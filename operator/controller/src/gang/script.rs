@@ -13,6 +13,10 @@ const SHELLS: [&str; 6] = ["sh", "ash", "bash", "dash", "ksh", "zsh"];
 const BASH_IF_ANY: [&str; 4] =
     ["/bin/sh", "-c", r#"exec "`command -v bash || echo /bin/sh`" "$@""#, "sh"];
 
+/// The options of the `#!` line are for the script, and those that a prologue sets for itself.
+const RESTORE: &str =
+    "case $berth_options in *e*) set -e;; esac; case $berth_options in *u*) set -u;; esac";
+
 /// Without the byte order mark and line ends of another system.
 pub fn clean(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
@@ -26,7 +30,8 @@ pub fn command(script: &str, has_prologue: bool, is_batch: bool) -> Vec<String> 
     let interpreter = named.unwrap_or(if is_batch { BASH_IF_ANY.into() } else { vec!["/bin/sh"] });
 
     let steps = [
-        has_prologue.then(|| format!(". {PROLOGUE_FILE} || :; ")),
+        has_prologue
+            .then(|| format!("berth_options=$-; set +eu; . {PROLOGUE_FILE}; set +eu; {RESTORE}; ")),
         // The profile of a login shell sets PATH afresh.
         is_batch.then(|| format!("PATH={PROGRAMS_DIR}:$PATH; ")),
     ];

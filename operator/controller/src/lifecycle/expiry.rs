@@ -21,10 +21,10 @@ impl Situation<'_> {
         })
     }
 
-    /// Its charge is yet to be recorded, or its outcome in the status of a job that waits for it.
+    /// Its charge is yet to be recorded, or its outcome explains why another job waits.
     fn is_needed(self, job: &Job) -> bool {
         let keys = self.index.indices_with_pods(&job.key).chain([&job.key]);
         keys.flat_map(|key| self.index.pods_of(key)).any(|(_, it)| it.has_finalizer)
-            || self.dependencies.has_unrecorded_outcome(job, self.index)
+            || self.dependencies.is_awaited(job, self.index)
     }
 }

@@ -57,6 +57,7 @@ impl<'a> Resources<'a> {
         let memory = |per| values::memory(value, Units::Pbs).map(|bytes| Some((bytes, per)));
         match name {
             _ if self.site.has(name) => self.site.ask(request, name, value, Units::Pbs)?,
+            "select" | "nodes" if value.contains(":walltime=") => return Err(apart("walltime")),
             "select" | "nodes" | "procs" if self.layout.is_some() => {
                 return Err(
                     "an earlier select, nodes or procs has given the job's size: keep one".into()
@@ -119,6 +120,7 @@ impl<'a> Resources<'a> {
                 "vmem" => self.memory[2] = Some((values::memory(value, Units::Pbs)?, Per::Node)),
                 "ngpus" => request.need_gpus(number(value)?, Per::Node),
                 "arch" if value == "linux" => {}
+                "place" => return Err(apart(name)),
                 _ => self.site.ask(request, name, value, Units::Pbs)?,
             }
         }
@@ -155,6 +157,7 @@ impl<'a> Resources<'a> {
                 "default" | "shared" | "exclusive_process" | "exclusive_thread" => {
                     request.ignore(name)
                 }
+                "mem" | "pmem" | "vmem" => return Err(apart(name)),
                 _ if value.is_empty() => request.require_feature(name)?,
                 _ => self.site.ask(request, name, value, Units::Pbs)?,
             }
@@ -163,9 +166,7 @@ impl<'a> Resources<'a> {
             return Err("name each node once".into());
         }
         // This is how Torque's users ask for threads, and nothing there limits those.
-        if total == 1 && per_node > 1 {
-            request.variables.entry("OMP_NUM_THREADS".into()).or_insert(Some(per_node.to_string()));
-        }
+        request.slots_are_threads = true;
         request.size =
             Size { nodes: Some(total..=total), tasks: None, tasks_per_node: Some(per_node) };
         self.layout = Some(Layout::Nodes);
@@ -207,14 +208,17 @@ impl<'a> Resources<'a> {
             Some((bytes, per)) if !has_own => request.need("memory", bytes, per),
             _ => {}
         }
-        let (chunks, cores, ranks) = match (self.layout, self.cores) {
-            (Some(_), Some(_)) => {
-                return Err("ncpus cannot stand beside select, nodes or procs".into());
-            }
-            (Some(Layout::Chunks { count, cores, ranks }), _) => (count, cores, ranks),
-            (None, Some(cores)) => (1, cores, 1),
-            (None | Some(Layout::Nodes), None) => return Ok(()),
-        };
+        let is_one_slot =
+            request.size.nodes == Some(1..=1) && request.size.tasks_per_node == Some(1);
+        let (chunks, cores, ranks) =
+            match (self.layout.filter(|_| !is_one_slot || self.cores.is_none()), self.cores) {
+                (Some(_), Some(_)) => {
+                    return Err("ncpus cannot stand beside select, nodes or procs".into());
+                }
+                (Some(Layout::Chunks { count, cores, ranks }), _) => (count, cores, ranks),
+                (None, Some(cores)) => (1, cores, 1),
+                (None | Some(Layout::Nodes), None) => return Ok(()),
+            };
         request.need("cpu", (u64::from(cores) * 1000 / u64::from(ranks)).max(1), Per::Task);
         // So far, what is asked of each node is what one chunk needs.
         let of_chunks = request.needs.values_mut().filter(|(_, per)| *per == Per::Node);
@@ -236,6 +240,10 @@ impl<'a> Resources<'a> {
         };
         Ok(())
     }
+}
+
+fn apart(name: &str) -> String {
+    format!("put a comma before {name}, not a colon")
 }
 
 fn alike<T: PartialEq>(kinds: &[Vec<T>]) -> Reading<&[T]> {

@@ -9,7 +9,7 @@ fn sizes() {
         -N2 --ntasks-per-node=4 -c2 => tasks: 8, tasksPerNode: 4, resources: {cpu: 2}, env: {SLURM_CPUS_PER_TASK: 2}
         -N 3; -n 8 => tasks: 8, tasksPerNode: 3
         -N 1; -n 8 => tasksPerNode: 8
-        -N 4; -n 2 => tasks: 2, tasksPerNode: 1
+        -N 4; -n 2 => warning: only 2 of the 4 nodes
         -N 1-4; -n 64 => tasksPerNode: null, placement: {maxNodes: 4}
         -N 2-4; -n 64 => tasksPerNode: 16
         -N 4 -n 8 --tasks-per-node 4 => tasks: 8, tasksPerNode: 2
@@ -71,7 +71,7 @@ fn where_and_when() {
         -p Big_Mem -A PROJ1 --reservation=course => queue: big-mem, account: proj1, placement: {reservation: course}
         -p a,b => error: one queue
         -C 'rome&ib' => placement: {features: [rome, ib]}
-        -C a100; --gres=gpu:v100; -C ib => placement: {features: [v100, ib]}
+        -C a100; --gres=gpu:v100; -C ib => placement: {features: [ib, v100]}
         -C rome|milan => error: cannot choose
         -w n[1-2],n5 -x n9 => tasks: 3, tasksPerNode: 1, placement: {include: 'n[1-2],n5', exclude: n9}
         -w n1,n2; -N 1 => tasks: 1
@@ -127,4 +127,17 @@ fn options_as_people_type_them() {
         -J "open => error: not closed
         –n 4 => error: word processor"#,
     );
+}
+
+#[test]
+fn options_for_gpus_may_repeat_each_other_but_not_differ() {
+    check("#SBATCH", "
+        --gres=gpu:4; --ntasks-per-node=4; --gpus-per-task=1 => tasks: 4, resources: {nvidia.com/gpu: '1'}, resourcesPerNode: null
+        --gpus=8; --gpus-per-node=4 => tasks: 2, tasksPerNode: 1, resourcesPerNode: {nvidia.com/gpu: '4'}
+        --gpus=4; --gpus-per-task=1 => tasks: 4, resources: {nvidia.com/gpu: '1'}
+        --gres=gpu:2080ti => placement: {features: [2080ti]}
+        -N 3; --gpus=8; --gpus-per-node=4 => error: different totals
+        --gres=gpu:a100:1,gpu:v100:1 => error: one type
+        -o a.out; -e /dev/null => output: /work/a.out, errorOutput: /dev/null
+    ");
 }

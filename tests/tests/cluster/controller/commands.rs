@@ -50,6 +50,7 @@ async fn a_job_is_submitted_held_released_and_cancelled_by_name_or_number() -> R
     assert_mentions(&ann.fails(&format!("berth hold {name}")).await?, "--force");
     ann.run(&format!("berth hold --force {name}")).await?;
     jobs.waits(&name, Reason::Suspended).await?;
+    assert_mentions(&ann.fails(&format!("berth alter {name} -q absent")).await?, "no queue absent");
     let partly = ann.fails(&format!("berth cancel absent {name}")).await?;
     assert_mentions(&partly, "there is no job absent");
     jobs.reaches(&name, Phase::Cancelled).await?;
@@ -173,10 +174,13 @@ async fn a_rerun_takes_the_failed_indices_and_jobs_wait_for_numbers_and_titles()
 }
 
 #[tokio::test]
-async fn a_submitted_job_expires_and_a_manifest_stays() -> Result<()> {
+async fn a_job_expires_if_it_asks_to_and_no_other_waits_for_it() -> Result<()> {
     let (site, jobs, ann) = site_with_ann().await?;
     site.finish_all(&jobs.run("applied", "").await?, 0).await?;
     jobs.reaches("applied", Phase::Succeeded).await?;
+    let cause = jobs.run("cause", "ttlAfterFinished: 0s").await?;
+    jobs.held("doomed", "after: [{job: cause}]", Reason::Dependency).await?;
+    site.finish_all(&cause, 1).await?;
     let waiting = ann.start("berth submit --name brief --expire 3s --wait -- work")?;
     wait_for("the job", || async { Ok(jobs.jobs.get_opt("brief").await?) }).await?;
     site.finish_all(&jobs.running("brief", 1).await?, 7).await?;
@@ -185,7 +189,11 @@ async fn a_submitted_job_expires_and_a_manifest_stays() -> Result<()> {
         Ok(jobs.jobs.get_opt("brief").await?.is_none().then_some(()))
     })
     .await?;
-    assert!(jobs.jobs.get_opt("applied").await?.is_some());
+    jobs.waits("doomed", Reason::DependencyFailed).await?;
+    assert!(
+        jobs.jobs.get_opt("cause").await?.is_some()
+            && jobs.jobs.get_opt("applied").await?.is_some()
+    );
     Ok(())
 }
 
@@ -195,6 +203,9 @@ async fn a_job_that_the_operator_cannot_read_is_still_explained_and_cancelled() 
     site.define("HpcJob", "odd", "image: a, array: {indices: 10-1}").await?;
     site.reports("hpcjob/odd", |it: &Value| it["reason"] == "Invalid").await?;
     let admin = Terminal::of_admin(&site.plane).await?;
+    let window = "start: '2040-01-01T00:00:00Z', duration: 1h, maintenance: true";
+    site.set_up("Reservation", "odd", &format!("nodes: 'n[9-1]', {window}")).await?;
+    assert_mentions(&admin.run("berth doctor").await?, "warning reservation/odd");
     assert_mentions(&admin.run("berth why odd").await?, "runs backwards");
     assert_eq!(admin.run("berth cancel odd").await?, "odd cancelled");
     Ok(())

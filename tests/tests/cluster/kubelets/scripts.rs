@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Site;
 use crate::{jobs::assert_mentions, terminal::Terminal};
 
-const SLURM: &str = "\u{feff}#!/bin/bash\r
+const SLURM: &str = "\u{feff}#!/bin/bash -eu\r
 #SBATCH -J flow -N2 --ntasks-per-node 2   # two on each\r
 #SBATCH --mem=300m --time=5:00 --mail-type=END\r
 ##SBATCH --gres=gpu:1\r
@@ -98,6 +98,9 @@ async fn all_three_dialects_run_once_in_their_folder_and_see_their_whole_allocat
 
     let command = ann.run("berth submit -N2 --wait -- srun hostname | sort").await?;
     assert_eq!(command, "node1\nnode2");
+    assert_eq!(ann.run("cat part.out-4").await?, "4 2 2");
+    let shell = "echo 'module load solver; srun printenv LOADED' | berth submit -N2 --pty bash";
+    assert_eq!(ann.run(shell).await?, "solver\nsolver");
     Ok(())
 }
 
@@ -107,7 +110,8 @@ async fn define_queue(site: &Site, user: &Terminal) -> Result<()> {
     let main =
         json!({"name": "main", "volumeMounts": [{"name": "home", "mountPath": user.folder}]});
     let pod = json!({"containers": [main], "volumes": [{"name": "home", "hostPath": {"path": user.folder}}]});
-    let prologue = "module() { export LOADED=$2 SOLVER=/opt/$2/allreduce; }";
+    let prologue =
+        "echo $UNSET >/dev/null; module() { export LOADED=$2 SOLVER=/opt/$2/allreduce; }";
     let spec = json!({
         "defaults": {"image": OPENMPI_IMAGE, "prologue": prologue, "template": {"spec": pod}},
         "siteNames": {"parallelEnvironments": {"pairs": {"slotsPerNode": 2}, "fill": {"oneNode": true}}},

@@ -8,6 +8,7 @@ use std::process::Command;
 use std::thread;
 
 use berth_agent::contract::OUTPUT_LOST;
+use berth_crds::hpc_job::NO_FILE;
 
 use crate::options::UserCommand;
 use crate::process::Supervisor;
@@ -19,7 +20,7 @@ pub async fn run(
     environment: impl IntoIterator<Item = (&'static str, OsString)>,
 ) -> u8 {
     let output = command.output.take();
-    let error = command.error.take().or_else(|| output.clone());
+    let error = command.error.take().or_else(|| output.clone()).filter(|file| file != NO_FILE);
     let mut command = Command::from(command);
     command.envs(environment);
     // The fault is the job's, so the line must not start with `FAILURE_PREFIX`.

@@ -1,6 +1,6 @@
 //! What the programs that a batch script calls need to know of their job.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::IpAddr;
@@ -15,6 +15,8 @@ use crate::gang::Gang;
 use crate::options::home;
 
 const FILE: &str = "allocation";
+const WHEREABOUTS: [&str; 4] =
+    ["SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "BERTH_NODE", "BERTH_INDEX"];
 
 #[derive(Deserialize, Serialize)]
 pub struct Allocation {
@@ -22,7 +24,9 @@ pub struct Allocation {
     pub own_address: IpAddr,
     pub task_cores: NonZeroU32,
     /// The variables that this pod's programs start with. Some are secrets, so these are hashes.
-    inherited: HashSet<u64>,
+    inherited: BTreeMap<OsString, u64>,
+    /// Those that say where this pod is. Some launchers replace them with the first pod's.
+    pub whereabouts: Vec<(OsString, OsString)>,
 }
 
 impl Allocation {
@@ -34,8 +38,15 @@ impl Allocation {
     ) -> Self {
         let mut variables: BTreeMap<_, _> = env::vars_os().collect();
         variables.extend(added.iter().map(|(name, value)| (name.into(), value.clone())));
-        let inherited = variables.into_iter().map(|variable| hash(&variable)).collect();
-        Self { gang, own_address, task_cores, inherited }
+        let inherited = variables.iter().map(|(name, value)| (name.clone(), hash(value))).collect();
+        variables.retain(|name, _| WHEREABOUTS.iter().any(|it| name == it));
+        Self {
+            gang,
+            own_address,
+            task_cores,
+            inherited,
+            whereabouts: variables.into_iter().collect(),
+        }
     }
 
     pub fn save(&self, home: &Path) -> io::Result<()> {
@@ -52,12 +63,18 @@ impl Allocation {
 
     /// The variables that the script has set. Another pod needs these, and has its own of the rest.
     pub fn exported(&self) -> Vec<(OsString, OsString)> {
-        env::vars_os().filter(|variable| !self.inherited.contains(&hash(variable))).collect()
+        env::vars_os()
+            .filter(|(name, value)| self.inherited.get(name) != Some(&hash(value)))
+            .collect()
+    }
+
+    pub fn unset(&self) -> Vec<OsString> {
+        self.inherited.keys().filter(|name| env::var_os(name).is_none()).cloned().collect()
     }
 }
 
-fn hash(variable: &(OsString, OsString)) -> u64 {
+fn hash(value: &OsString) -> u64 {
     let mut hasher = DefaultHasher::new();
-    variable.hash(&mut hasher);
+    value.hash(&mut hasher);
     hasher.finish()
 }

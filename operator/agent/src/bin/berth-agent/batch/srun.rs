@@ -11,6 +11,7 @@ mod relay;
 pub mod task;
 
 use std::env;
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
@@ -42,24 +43,30 @@ pub async fn run(options: Options) -> Result<u8> {
     let allocation = Allocation::load()?.context("this job has no spec.dialect")?;
     options.warn_of_the_unused();
     let wish = Wish::new(&options, &allocation)?;
-    // A step within a step would wait for ever for its parent's cores.
-    let claim =
-        Claim::wait_for(&wish, options.overlap || env::var_os(STEP_VARIABLE).is_some()).await?;
+    // A step within a step would wait for ever for its parent's cores, and mpirun does not nest.
+    let is_nested = env::var_os(STEP_VARIABLE).is_some();
+    let claim = Claim::wait_for(&wish, options.overlap || is_nested).await?;
     let shares = allocation.gang.members().iter().zip(claim.tasks.iter().copied());
     let shares: Vec<Share> = shares.filter(|&(_, tasks)| tasks > 0).collect();
 
-    let may_be_mpi = wish.tasks > 1 && options.mpi.as_deref() != Some("none");
-    let launcher = ["mpirun", "mpiexec"].into_iter().find(|name| may_be_mpi && is_on_path(name));
+    let may_be_mpi = wish.tasks > 1 && !is_nested && options.mpi.as_deref() != Some("none");
+    let launcher =
+        ["mpirun", "mpiexec"].into_iter().find(|name| may_be_mpi && is_on_path(name.as_ref()));
+    if launcher.is_some() && options.kill_on_bad_exit == Some(0) {
+        eprintln!(
+            "srun: warning: mpirun stops all tasks when one fails, unless you add --mpi=none"
+        );
+    }
     let mut commands = match launcher {
         Some(launcher) => vec![through_mpi(launcher, &shares, &claim)?],
         None => by_node(&shares, &allocation),
     };
-    let step = Step::new(&options, &wish, &shares, &allocation);
+    let step = Step::new(&options, &claim, &allocation);
     let encoded = step.encode()?;
     for command in &mut commands {
         command
             .env(STEP_VARIABLE, &encoded)
-            .envs(describe(&shares, &wish))
+            .envs(describe(&shares, &wish, claim.number))
             .envs(options.exported());
         options.chdir.iter().for_each(|folder| _ = command.current_dir(folder));
     }
@@ -108,13 +115,14 @@ fn input_for(is_first: bool) -> Stdio {
 }
 
 /// Within a step, Slurm's variables describe the step.
-fn describe(shares: &[Share], wish: &Wish) -> Vec<(&'static str, String)> {
+fn describe(shares: &[Share], wish: &Wish, number: u64) -> Vec<(&'static str, String)> {
     let tasks_per_node = variables::run_lengths(shares.iter().map(|&(_, tasks)| tasks));
     let groups = [
         (&["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"][..], wish.tasks.to_string()),
         (&["SLURM_NNODES", "SLURM_STEP_NUM_NODES"], shares.len().to_string()),
         (&["SLURM_TASKS_PER_NODE", "SLURM_STEP_TASKS_PER_NODE"], tasks_per_node),
         (&["SLURM_STEP_NODELIST"], variables::host_list(shares.iter().map(|&(member, _)| member))),
+        (&["SLURM_STEP_ID", "SLURM_STEPID"], number.to_string()),
         (&["SLURM_CPUS_PER_TASK"], wish.task_cores.to_string()),
     ];
     groups
@@ -123,7 +131,7 @@ fn describe(shares: &[Share], wish: &Wish) -> Vec<(&'static str, String)> {
         .collect()
 }
 
-fn is_on_path(program: &str) -> bool {
+fn is_on_path(program: &Path) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path).any(|folder| access(folder.join(program), Access::EXEC_OK).is_ok())
 }

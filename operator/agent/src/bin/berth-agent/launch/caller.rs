@@ -7,6 +7,8 @@ use std::time::Duration;
 use std::{env, future};
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::Mode;
+use rustix::process::{Resource, getrlimit, umask};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
@@ -28,7 +30,7 @@ pub async fn call(options: StandIn) -> Result<u8> {
     let members = allocation.as_ref().map_or(&[][..], |it| it.gang.members());
     let (host, script) = parse(&options.words, members)?;
     let launch = Launch {
-        script,
+        script: allocation.iter().map(|_| limits().into()).chain([script]).collect::<OsString>(),
         directory: allocation.as_ref().and(env::current_dir().ok()).map(Into::into),
         variables: allocation.iter().flat_map(Allocation::exported).collect(),
     };
@@ -37,6 +39,20 @@ pub async fn call(options: StandIn) -> Result<u8> {
         .await
         .with_context(|| format!("cannot reach {host}"))?;
     relay(launch, connection).await.with_context(|| format!("lost the command on {host}"))
+}
+
+/// Commands that give a remote shell this process's limits and umask, as a batch system would.
+fn limits() -> String {
+    let mask = umask(Mode::empty());
+    umask(mask);
+    let limits =
+        [('s', Resource::Stack, 1024), ('n', Resource::Nofile, 1)].map(|(flag, resource, unit)| {
+            let limit = getrlimit(resource)
+                .current
+                .map_or("unlimited".into(), |it| (it / unit).to_string());
+            format!("ulimit -S -{flag} {limit}; ")
+        });
+    format!("{}umask {:o}; ", limits.concat(), mask.bits())
 }
 
 fn parse(words: &[OsString], members: &[Member]) -> Result<(IpAddr, OsString)> {

@@ -46,7 +46,9 @@ impl Shell {
         let (its_stdin, stdin) = io::pipe()?;
         let (stdout, its_stdout) = io::pipe()?;
         let (stderr, its_stderr) = io::pipe()?;
-        let mut command = Command::new("/bin/sh");
+        // Other shells drop the functions that a batch script has exported.
+        let mut command =
+            Command::new(if launch.variables.is_empty() { "/bin/sh" } else { crate::mpi::shell() });
         command
             .arg("-c")
             .arg(launch.script)

@@ -7,20 +7,37 @@ use std::num::NonZeroU32;
 use anyhow::{Result, ensure};
 use berth_crds::HostList;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Options;
 use crate::batch::Allocation;
 
 const MAX_TASKS: u32 = 1_000_000;
 
+/// Of a node, if no variable says.
+const MAX_GPUS: u32 = 64;
+
 pub struct Wish {
     pub tasks: u32,
     pub task_cores: u32,
+    /// With 0, its tasks see all of their nodes' GPUs.
+    pub task_gpus: u32,
     /// Exactly this many, if the step says.
     nodes: Option<u32>,
     per_node: u32,
     /// By node, the cores that the step could use if no other ran.
     cores: Vec<u32>,
+    /// By node.
+    gpus: Vec<u32>,
+    /// The job's own tasks by node, if the step has as many.
+    usual: Option<Vec<u32>>,
+}
+
+/// What steps hold of one node.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Held {
+    pub cores: u32,
+    pub gpus: Vec<u32>,
 }
 
 impl Wish {
@@ -60,28 +77,63 @@ impl Wish {
                 .unwrap_or_else(|| gang.members().iter().map(|it| it.slots.get()).sum()),
         };
         ensure!(tasks <= MAX_TASKS, "a step has {MAX_TASKS} tasks at most");
+        let exported =
+            ["SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK"].into_iter().find_map(inherited);
+        let slots = gang.members().iter().map(|it| it.slots.get()).collect_vec();
+        let gpus = |&slots: &u32| {
+            inherited("SLURM_GPUS_PER_TASK")
+                .map(|each| each.saturating_mul(slots))
+                .or(inherited("SLURM_GPUS_ON_NODE"))
+        };
         let wish = Self {
             tasks,
-            task_cores: options.cpus_per_task.unwrap_or(*task_cores).get(),
+            task_cores: options
+                .cpus_per_task
+                .or(exported.and_then(NonZeroU32::new))
+                .unwrap_or(*task_cores)
+                .get(),
+            task_gpus: options.gpus.filter(|_| tasks == 1).or(options.gpus_per_task).unwrap_or(0),
+            gpus: slots.iter().map(|it| gpus(it).unwrap_or(MAX_GPUS)).collect(),
+            usual: Some(slots).filter(|it| {
+                it.iter().sum::<u32>() == tasks && nodes.is_none_or(|nodes| nodes == all)
+            }),
             nodes: nodes.map(|nodes| nodes.min(tasks)),
             per_node: options.ntasks_per_node.map_or(u32::MAX, NonZeroU32::get),
             cores,
         };
         ensure!(
             tasks > 0 && wish.place(&[]).is_some(),
-            "{tasks} tasks of {} cores do not fit on {span} of this job's {all} nodes, which have {} cores in all",
+            "{tasks} tasks of {} cores and {} GPUs do not fit on {span} of this job's {all} nodes, which have {} cores in all",
             wish.task_cores,
+            wish.task_gpus,
             gang.members().iter().map(|it| it.cores).sum::<u32>(),
         );
         Ok(wish)
     }
 
-    /// The tasks on each node, spread evenly, if they fit beside the cores that are `taken`.
-    pub fn place(&self, taken: &[u32]) -> Option<Vec<u32>> {
+    /// What this many tasks would hold of a node, beside what is `taken`.
+    pub fn hold(&self, tasks: u32, taken: Option<&Held>) -> Held {
+        let free = (0..).filter(|gpu| taken.is_none_or(|it| !it.gpus.contains(gpu)));
+        Held {
+            cores: tasks.saturating_mul(self.task_cores),
+            gpus: free.take((tasks * self.task_gpus) as usize).collect(),
+        }
+    }
+
+    /// The tasks on each node, as the job has them or else spread evenly, if they fit.
+    pub fn place(&self, taken: &[Held]) -> Option<Vec<u32>> {
         let room = |node: usize| {
-            let free = self.cores[node].saturating_sub(taken.get(node).copied().unwrap_or(0));
-            (free / self.task_cores).min(self.per_node)
+            let (cores, gpus) =
+                taken.get(node).map_or((0, 0), |it| (it.cores, it.gpus.len() as u32));
+            let by_cores = self.cores[node].saturating_sub(cores) / self.task_cores;
+            let by_gpus = self.gpus[node].saturating_sub(gpus).checked_div(self.task_gpus);
+            by_cores.min(by_gpus.unwrap_or(u32::MAX)).min(self.per_node)
         };
+        let fits =
+            |usual: &&Vec<u32>| usual.iter().enumerate().all(|(node, &tasks)| tasks <= room(node));
+        if let Some(usual) = self.usual.as_ref().filter(fits) {
+            return Some(usual.clone());
+        }
         let roomiest = (0..self.cores.len())
             .filter(|&it| room(it) > 0)
             .sorted_by_key(|&it| u32::MAX - room(it));
@@ -102,7 +154,19 @@ mod tests {
     use super::*;
 
     fn place(tasks: u32, nodes: Option<u32>, taken: &[u32]) -> Option<Vec<u32>> {
-        Wish { tasks, task_cores: 2, nodes, per_node: u32::MAX, cores: vec![8, 8, 2] }.place(taken)
+        let taken = taken.iter().map(|&cores| Held { cores, gpus: Vec::new() }).collect_vec();
+        let (cores, gpus) = (vec![8, 8, 2], vec![0; 3]);
+        Wish {
+            tasks,
+            task_cores: 2,
+            task_gpus: 0,
+            nodes,
+            per_node: u32::MAX,
+            cores,
+            gpus,
+            usual: None,
+        }
+        .place(&taken)
     }
 
     #[test]

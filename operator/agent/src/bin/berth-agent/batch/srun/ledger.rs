@@ -1,25 +1,27 @@
-//! The cores that running steps hold, so that steps in the background queue for them.
+//! The cores and GPUs that running steps hold, so that steps in the background queue for them.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 use std::time::Duration;
 
-use itertools::Itertools;
 use tokio::time::sleep;
 
-use super::layout::Wish;
+use super::layout::{Held, Wish};
 use crate::options::home;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// In each step's folder. It is locked for as long as the step's srun lives.
-const CORES_FILE: &str = "cores";
+const HELD_FILE: &str = "held";
 
 pub struct Claim {
     /// By node.
     pub tasks: Vec<u32>,
+    pub held: Vec<Held>,
+    /// How many steps came before it.
+    pub number: u64,
     /// For the step's own files.
     pub folder: PathBuf,
     _lock: File,
@@ -35,15 +37,21 @@ impl Claim {
         let _first_in_line = (!overlaps).then(|| lock("steps.line")).transpose()?;
         loop {
             let books = lock("steps.lock")?;
-            let taken = taken_cores(&steps)?;
-            if let Some(tasks) = wish.place(if overlaps { &[] } else { &taken }) {
+            let taken = if overlaps { Vec::new() } else { taken(&steps)? };
+            if let Some(tasks) = wish.place(&taken) {
                 let folder = steps.join(process::id().to_string());
                 fs::create_dir_all(&folder)?;
-                let held = tasks.iter().map(|tasks| tasks.saturating_mul(wish.task_cores));
-                fs::write(folder.join(CORES_FILE), held.filter(|_| !overlaps).join(" "))?;
-                let file = File::open(folder.join(CORES_FILE))?;
+                let held = Vec::from_iter(
+                    tasks
+                        .iter()
+                        .enumerate()
+                        .map(|(node, &tasks)| wish.hold(tasks, taken.get(node))),
+                );
+                let record = postcard::to_stdvec(if overlaps { &held[..0] } else { &held[..] });
+                fs::write(folder.join(HELD_FILE), record.map_err(io::Error::other)?)?;
+                let file = File::open(folder.join(HELD_FILE))?;
                 file.lock()?;
-                return Ok(Self { tasks, folder, _lock: file });
+                return Ok(Self { tasks, held, number: count_step()?, folder, _lock: file });
             }
             drop(books);
             sleep(POLL_INTERVAL).await;
@@ -51,20 +59,30 @@ impl Claim {
     }
 }
 
+/// The file has a byte for each step.
+fn count_step() -> io::Result<u64> {
+    let mut tally = File::options().append(true).create(true).open(home().join("steps.count"))?;
+    let before = tally.metadata()?.len();
+    tally.write_all(b".").map(|()| before)
+}
+
 /// Also clears away the steps that have ended.
-fn taken_cores(steps: &Path) -> io::Result<Vec<u32>> {
-    let mut taken = Vec::<u32>::new();
+fn taken(steps: &Path) -> io::Result<Vec<Held>> {
+    let mut taken = Vec::<Held>::new();
     for folder in fs::read_dir(steps)? {
-        let folder = folder?.path();
-        let file =
-            File::options().read(true).append(true).create(true).open(folder.join(CORES_FILE))?;
+        let (folder, mut record) = (folder?.path(), Vec::new());
+        let mut file =
+            File::options().read(true).append(true).create(true).open(folder.join(HELD_FILE))?;
         if file.try_lock().is_ok() {
             fs::remove_dir_all(folder)?;
             continue;
         }
-        for (node, cores) in io::read_to_string(file)?.split_whitespace().enumerate() {
-            taken.resize(taken.len().max(node + 1), 0);
-            taken[node] = taken[node].saturating_add(cores.parse().unwrap_or(0));
+        file.read_to_end(&mut record)?;
+        let step: Vec<Held> = postcard::from_bytes(&record).map_err(io::Error::other)?;
+        taken.resize(taken.len().max(step.len()), Held::default());
+        for (all, Held { cores, gpus }) in taken.iter_mut().zip(step) {
+            all.cores = all.cores.saturating_add(cores);
+            all.gpus.extend(gpus);
         }
     }
     Ok(taken)

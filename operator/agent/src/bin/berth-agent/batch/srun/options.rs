@@ -72,12 +72,16 @@ pub struct Options {
     pub mpi: Option<String>,
 
     /// Stop all tasks when one fails. Under mpirun, that always happens
-    #[arg(long, short = 'K', num_args = 0..=1, require_equals = true, default_missing_value = "1", default_value_t = 0)]
-    pub kill_on_bad_exit: u8,
+    #[arg(long, short = 'K', num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    pub kill_on_bad_exit: Option<u8>,
 
-    /// Show each task only this many of its node's GPUs
+    /// Give each task this many of its node's GPUs
     #[arg(long, env = "SLURM_GPUS_PER_TASK")]
     pub gpus_per_task: Option<u32>,
+
+    /// The GPUs of a step of one task, as in gpu:2. A larger step sees all
+    #[arg(long, short = 'G', aliases = ["gres", "gpus-per-node"], value_parser = gpu_count)]
+    pub gpus: Option<u32>,
 
     #[command(flatten)]
     unused: Unused,
@@ -96,8 +100,8 @@ const MOOT: [(&str, Option<char>); 5] = [
     ("verbose", Some('v')),
 ];
 
-/// These take a value, and would bind tasks or divide what the tasks of a pod share.
-const UNUSED: [(&str, Option<char>); 17] = [
+/// These take a value, and would bind tasks, divide what those of a pod share, or repeat the job's.
+const UNUSED: [(&str, Option<char>); 20] = [
     ("cpu-bind", None),
     ("cpu_bind", None),
     ("mem-bind", None),
@@ -110,9 +114,12 @@ const UNUSED: [(&str, Option<char>); 17] = [
     ("mem", None),
     ("mem-per-cpu", None),
     ("mem-per-gpu", None),
-    ("gres", None),
-    ("gpus", Some('G')),
-    ("gpus-per-node", None),
+    ("time", Some('t')),
+    ("partition", Some('p')),
+    ("account", Some('A')),
+    ("qos", Some('q')),
+    ("jobid", None),
+    ("open-mode", None),
     ("job-name", Some('J')),
     ("wait", Some('W')),
 ];
@@ -134,7 +141,8 @@ impl Options {
     }
 
     pub fn warn_of_the_unused(&self) {
-        for name in &self.unused.0 {
+        let withholds = self.export.iter().any(|it| it.eq_ignore_ascii_case("none"));
+        for name in self.unused.0.iter().chain(withholds.then_some(&"export=NONE")) {
             eprintln!("srun: warning: --{name} has no effect in Berth");
         }
     }
@@ -148,7 +156,11 @@ impl Args for Unused {
     fn augment_args(command: Command) -> Command {
         let hidden =
             |(name, short): (&'static str, _)| Arg::new(name).long(name).short(short).hide(true);
-        command.args(MOOT.map(|it| hidden(it).action(ArgAction::SetTrue))).args(UNUSED.map(hidden))
+        let propagate = hidden(("propagate", None)).num_args(0..=1).require_equals(true);
+        command
+            .arg(propagate)
+            .args(MOOT.map(|it| hidden(it).action(ArgAction::SetTrue)))
+            .args(UNUSED.map(hidden))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -168,4 +180,11 @@ impl FromArgMatches for Unused {
 
 fn least(range: &str) -> Result<NonZeroU32, std::num::ParseIntError> {
     range.split_once('-').map_or(range, |(least, _)| least).parse()
+}
+
+/// As in `2`, `gpu`, `gpu:2` or `gpu:a100:2`.
+fn gpu_count(text: &str) -> Result<u32, std::convert::Infallible> {
+    let last = text.rsplit(':').next().and_then(|count| count.parse().ok());
+    let is_gpu = text.starts_with("gpu") || !text.contains(':');
+    Ok(if is_gpu && text != "none" { last.unwrap_or(1) } else { 0 })
 }

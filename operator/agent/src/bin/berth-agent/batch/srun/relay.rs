@@ -1,17 +1,19 @@
 //! Runs programs side by side, and passes their output on in whole lines.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::StreamExt;
+use futures::future::{FusedFuture, join};
 use futures::stream::FuturesUnordered;
-use rustix::process::{Pid, Signal, kill_process};
+use futures::{FutureExt, StreamExt};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::process::{Signals, shell_code};
 
@@ -24,23 +26,42 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// Returns the highest exit code, as srun does. `label` goes before each line.
 pub async fn run(commands: Vec<Command>, label: &str, stops_at_failure: bool) -> Result<u8> {
     let mut signals = Signals::catch()?;
+    // Each program and its children form a group, unless that would bar it from the terminal.
+    let has_groups = !io::stdin().is_terminal();
+    let kill = move |pid, signal| {
+        _ = if has_groups { kill_process_group(pid, signal) } else { kill_process(pid, signal) }
+    };
     let (mut running, mut pids) = (FuturesUnordered::new(), Vec::new());
     for (nth, mut command) in commands.into_iter().enumerate() {
+        if has_groups {
+            command.process_group(0);
+        }
         let spawned =
             command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
         let mut child = spawned
             .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
-        pids.push(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        pids.push(pid);
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         running.push(async move {
-            tokio::join!(copy(stdout, io::stdout(), label), copy(stderr, io::stderr(), label));
-            (nth, child.wait().await)
+            let mut output = pin!(
+                join(copy(stdout, io::stdout(), label), copy(stderr, io::stderr(), label)).fuse()
+            );
+            let status = tokio::select! {
+                status = child.wait() => status,
+                _ = &mut output => child.wait().await,
+            };
+            // As in Slurm, what a task leaves in the background ends with it.
+            pid.filter(|_| has_groups).into_iter().for_each(|pid| kill(pid, Signal::KILL));
+            if !output.is_terminated() {
+                tokio::select! { biased; _ = output => {}, () = sleep(PATIENCE * 4) => {} }
+            }
+            (nth, status)
         });
     }
-    let tell = |pids: &[Option<Pid>], signal| {
-        pids.iter().flatten().for_each(|&pid| _ = kill_process(pid, signal))
-    };
+    let tell =
+        |pids: &[Option<Pid>], signal| pids.iter().flatten().for_each(|&pid| kill(pid, signal));
     let mut worst = 0;
     loop {
         tokio::select! {

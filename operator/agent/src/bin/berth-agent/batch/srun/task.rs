@@ -1,19 +1,21 @@
 //! One task of a step.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use berth_crds::hpc_job::NO_FILE;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Wish;
-use super::{Options, Share, relay};
+use super::ledger::Claim;
+use super::{Options, relay};
 use crate::batch::Allocation;
 use crate::output::append_to;
 use crate::process::cannot_run;
@@ -31,25 +33,31 @@ pub struct Step {
     words: Vec<OsString>,
     /// By node.
     tasks: Vec<u32>,
+    gpus: Vec<Vec<u32>>,
+    /// The variables that the script has removed.
+    unset: Vec<OsString>,
     label: bool,
     output: Option<String>,
     error: Option<String>,
-    gpus_per_task: Option<u32>,
 }
 
 impl Step {
-    pub fn new(options: &Options, wish: &Wish, shares: &[Share], allocation: &Allocation) -> Self {
-        // Steps that run side by side would each begin at the first GPU.
-        let is_whole =
-            wish.tasks == allocation.gang.members().iter().map(|it| it.slots.get()).sum::<u32>();
+    pub fn new(options: &Options, claim: &Claim, allocation: &Allocation) -> Self {
+        let shares = claim.tasks.iter().zip(&claim.held).filter(|&(&tasks, _)| tasks > 0);
+        let (tasks, gpus) = shares.map(|(&tasks, held)| (tasks, held.gpus.clone())).unzip();
         Self {
-            stops_at_failure: options.kill_on_bad_exit != 0,
+            stops_at_failure: options.kill_on_bad_exit > Some(0),
             words: options.words.clone(),
-            tasks: shares.iter().map(|&(_, tasks)| tasks).collect(),
+            tasks,
+            gpus,
+            unset: allocation
+                .unset()
+                .into_iter()
+                .filter(|name| options.exported().all(|it| name != it.0))
+                .collect(),
             label: options.label,
             output: options.output.clone(),
             error: options.error.clone().or_else(|| options.output.clone()),
-            gpus_per_task: options.gpus_per_task.filter(|_| is_whole),
         }
     }
 
@@ -76,15 +84,35 @@ pub async fn run() -> Result<u8> {
     let node = ends.take_while(|&end| end <= rank).count();
     let local = rank - step.ranks_on(node).start;
 
-    let mut command = Command::new(&step.words[0]);
+    // Slurm looks in the current folder last.
+    let name = Path::new(&step.words[0]);
+    let is_local = name.is_file() && !super::is_on_path(name);
+    let mut command = Command::new(if is_local { Path::new(".").join(name) } else { name.into() });
     command.args(&step.words[1..]).env_remove(RANK_VARIABLE);
+    let whereabouts =
+        BTreeMap::from_iter(Allocation::load()?.into_iter().flat_map(|it| it.whereabouts));
+    command.envs(&whereabouts);
+    step.unset.iter().for_each(|name| _ = command.env_remove(name));
+    // Hydra would leave it open for ever.
+    if rank > 0 {
+        command.stdin(Stdio::null());
+    }
     let place = [("SLURM_PROCID", rank), ("SLURM_LOCALID", local), ("SLURM_NODEID", node as u32)];
     command.envs(place.map(|(name, number)| (name, number.to_string())));
-    if let Some(each) = step.gpus_per_task {
-        command.env("CUDA_VISIBLE_DEVICES", (local * each..(local + 1) * each).join(","));
+    let gpus = &step.gpus[node];
+    if let Some(own) =
+        gpus.chunks((gpus.len() / step.tasks[node] as usize).max(1)).nth(local as usize)
+    {
+        command.env("CUDA_VISIBLE_DEVICES", own.iter().join(","));
     }
+    let host = whereabouts
+        .get(OsStr::new("SLURMD_NODENAME"))
+        .map(|it| it.to_string_lossy())
+        .unwrap_or_default();
     let open = |pattern: &Option<String>| {
-        let path = pattern.as_ref().map(|it| expand(it, rank, node));
+        let path = pattern
+            .as_ref()
+            .map(|it| if it == "none" { NO_FILE.into() } else { expand(it, rank, node, &host) });
         path.map(|it| append_to(Path::new(&it)).with_context(|| format!("cannot open {it}")))
             .transpose()
     };
@@ -99,7 +127,7 @@ pub async fn run() -> Result<u8> {
 }
 
 /// Replaces the symbols of a file name. Unknown ones stay, as in Slurm.
-fn expand(pattern: &str, rank: u32, node: usize) -> String {
+fn expand(pattern: &str, rank: u32, node: usize, host: &str) -> String {
     let (mut path, mut rest) = (String::new(), pattern);
     let variable = |name| env::var(name).unwrap_or_default();
     while let Some((before, after)) = rest.split_once('%') {
@@ -113,7 +141,8 @@ fn expand(pattern: &str, rank: u32, node: usize) -> String {
             Some('A') => padded(variable("SLURM_ARRAY_JOB_ID")),
             Some('a') => padded(variable("SLURM_ARRAY_TASK_ID")),
             Some('x') => variable("SLURM_JOB_NAME"),
-            Some('N') => variable("SLURMD_NODENAME"),
+            Some('s') => padded(variable("SLURM_STEP_ID")),
+            Some('N') => host.into(),
             Some('u') => variable("USER"),
             Some('%') => "%".into(),
             _ => {
