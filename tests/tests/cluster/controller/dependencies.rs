@@ -30,6 +30,7 @@ async fn each_outcome_releases_its_followers_and_dooms_the_rest() -> Result<()> 
     );
 
     site.delete("first").await?;
+    site.has_pods("first", 0).await?;
     site.finish_all(&site.run("first", "").await?, 0).await?;
     site.running("succeeded", 1).await.map(drop)
 }
