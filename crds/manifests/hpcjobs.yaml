@@ -108,7 +108,6 @@ spec:
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
                     outcome:
-                      default: Succeeded
                       description: Finished means Succeeded, Failed or Cancelled.
                       enum:
                       - Succeeded
@@ -256,10 +255,11 @@ spec:
                 minLength: 1
                 type: string
               launch:
-                description: "How tasks become pods. Each (the default): one pod a task, each running the command. MPI: one pod a node, and the command runs once, in the first pod."
+                description: "How tasks become pods. Each (the default): one pod a task, each running the command. MPI: one pod a node, and the command runs once, in the first pod. PyTorch: as Each, with the variables that make a plain `torchrun` span the pods."
                 enum:
                 - Each
                 - MPI
+                - PyTorch
                 type: string
               licenses:
                 additionalProperties:
@@ -2893,8 +2893,18 @@ spec:
             - fieldPath: .command
               message: "launch: MPI needs a command or a script, such as command: [mpirun, ./solver]"
               rule: "!(self.?launch.orValue('Each') == 'MPI') || has(self.command) || has(self.script)"
+            - fieldPath: .command
+              message: "launch: PyTorch needs a command or a script, such as command: [torchrun, train.py]"
+              rule: >-
+                self.?launch.orValue('Each') != 'PyTorch' || has(self.command) ||
+                has(self.script)
+            - fieldPath: .launch
+              message: "every task would train alone: set launch: PyTorch to join them, or launch: Each if that is what you mean"
+              rule: >-
+                has(self.launch) || self.tasks == 1 || !has(self.command) || size(self.command)
+                == 0 || !self.command[0].matches(r'(^|/)torchrun$')
             - fieldPath: .tasks
-              message: "launch: Each allows 10000 tasks at most: split the job"
+              message: "a job with a pod for each task has 10000 tasks at most: split the job"
               rule: self.?launch.orValue('Each') == 'MPI' || self.tasks <= 10000
             - fieldPath: .launch
               message: "every task would start its own mpirun: set launch: MPI to run it once, across all tasks"
@@ -2937,6 +2947,9 @@ spec:
               message: eachIndex needs spec.array, and may be set on 3 dependencies at most
               rule: "!has(self.after) || size(self.after.filter(it, it.?eachIndex.orValue(false))) <= (has(self.array) ? 3 : 0)"
           status:
+            default:
+              observedGeneration: 0
+              phase: Pending
             description: Where the job is in its life, and why.
             properties:
               allocation:
@@ -3050,7 +3063,8 @@ spec:
               conditions:
                 description: >-
                   Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`.
-                  WalltimeChanged says whether a running job got the walltime that it was edited to.
+                  Reconciling and Stalled, for Helm and Flux. WalltimeChanged says whether a running job
+                  got the walltime that it was edited to.
                 items:
                   properties:
                     lastTransitionTime:
@@ -3142,7 +3156,9 @@ spec:
                 format: date-time
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: >-
+                  The generation of the spec that this status answers, or 0 until the operator
+                  has seen the job.
                 format: int64
                 type: integer
               phase:

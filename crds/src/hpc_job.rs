@@ -127,7 +127,8 @@ pub struct HpcJobSpec {
     pub resources_per_node: ResourceList,
 
     /// How tasks become pods. Each (the default): one pod a task, each running the command.
-    /// MPI: one pod a node, and the command runs once, in the first pod.
+    /// MPI: one pod a node, and the command runs once, in the first pod. PyTorch: as Each, with
+    /// the variables that make a plain `torchrun` span the pods.
     // No schema default: validation tells a chosen Each from a forgotten MPI.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
@@ -251,6 +252,7 @@ pub enum Launch {
     Each,
     #[serde(rename = "MPI")]
     Mpi,
+    PyTorch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -287,6 +289,11 @@ impl Default for HpcJobSpec {
 impl HpcJobSpec {
     pub fn is_mpi(&self) -> bool {
         self.launch == Some(Launch::Mpi)
+    }
+
+    /// Its pods find each other before they run, with keys that are made for each attempt.
+    pub fn gathers(&self) -> bool {
+        matches!(self.launch, Some(Launch::Mpi | Launch::PyTorch))
     }
 
     /// How many gangs it stands for: 1, unless it is an array.

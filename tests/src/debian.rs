@@ -4,6 +4,7 @@
 //! machine's own containerd alone, and gives the same versions on every distribution.
 
 mod images;
+mod stacks;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::process::Command;
 
+pub use self::stacks::Stack;
 use crate::Run;
 use crate::host::command::isolated;
 use crate::host::packages::{self, DEBOOTSTRAP, DPKG, system};

@@ -4,6 +4,7 @@ mod berth;
 mod layer;
 
 use std::env::consts::ARCH;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -46,6 +47,10 @@ impl Image {
         archive.file("config.json", 0o644, config.to_string().as_bytes())?;
         archive.file("layer.tar", 0o644, &layer)?;
         Ok(Self { archive: archive.finish()? })
+    }
+
+    pub fn read(file: &Path) -> Result<Self> {
+        Ok(Self { archive: std::fs::read(file)? })
     }
 
     pub fn archive(&self) -> &[u8] {

@@ -1,4 +1,4 @@
-//! Kubernetes, etcd and Helm, at pinned versions from conda-forge, and promtool.
+//! Kubernetes, etcd, Helm and the other programs that the tests call.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,19 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::Run;
-use crate::host::packages::{self, PIP, system};
+use crate::host::packages::{self, LUA, PIP, system};
 use crate::host::scratch::Scratch;
 use crate::host::{cache, progress};
 
 const INSTALLER: &str = "py-rattler==0.30.0";
 
-const PACKAGES: [&str; 5] = [
-    "kubernetes-server==1.34.3",
-    "kubernetes-node==1.34.3",
-    "kubernetes-client==1.34.3",
-    "etcd==3.4.16",
-    "kubernetes-helm==4.2.0",
-];
+const KUBERNETES: &str = "1.34.3";
+const VERSION_VARIABLE: &str = "BERTH_LAB_KUBERNETES";
 
 const PROGRAMS: [&str; 7] = [
     "etcd",
@@ -32,8 +27,19 @@ const PROGRAMS: [&str; 7] = [
 
 /// The folder that holds `kubectl`, `helm` and the servers. The first call on a machine fills it.
 pub async fn tools() -> Result<PathBuf> {
-    let entry = cache::Entry::new("tools", &format!("{PACKAGES:?} {PROGRAMS:?}"))?;
-    entry.get_or_make(install).await.context("cannot install Kubernetes")
+    let version = std::env::var(VERSION_VARIABLE).unwrap_or(KUBERNETES.into());
+    let [server, node, client] =
+        ["server", "node", "client"].map(|part| format!("kubernetes-{part}=={version}"));
+    let packages = [&server, &node, &client, "etcd==3.4.16", "kubernetes-helm==4.2.0"];
+    programs("tools", &packages, &PROGRAMS).await.context("cannot install Kubernetes")
+}
+
+pub async fn flux() -> Result<PathBuf> {
+    Ok(programs("flux", &["flux==2.8.8"], &["flux"]).await?.join("flux"))
+}
+
+pub async fn lua() -> Result<&'static str> {
+    packages::require(&[LUA]).await.map(|()| "lua5.1")
 }
 
 /// The machine's own, or else Debian's. Installing that package would start a server.
@@ -48,9 +54,29 @@ pub async fn promtool() -> Result<PathBuf> {
     Ok(folder.context("put Prometheus's promtool on the PATH")?.join("promtool"))
 }
 
-async fn install(scratch: &Scratch) -> Result<PathBuf> {
+/// A folder with some programs of conda-forge's packages, which need nothing else of them.
+async fn programs(name: &str, packages: &[&str], programs: &[&str]) -> Result<PathBuf> {
+    let make = async |scratch: &Scratch| {
+        let (prefix, kept) = (scratch.path().join("prefix"), scratch.path().join("kept"));
+        install(scratch, packages, &prefix, &prefix).await?;
+        fs::create_dir(&kept)?;
+        for program in programs {
+            fs::rename(prefix.join("bin").join(program), kept.join(program))?;
+        }
+        Ok(kept)
+    };
+    cache::Entry::new(name, &format!("{packages:?} {programs:?}"))?.get_or_make(make).await
+}
+
+/// Installs conda-forge's packages in `prefix`, so that they work once that is called `home`.
+pub(crate) async fn install(
+    scratch: &Scratch,
+    packages: &[&str],
+    prefix: &Path,
+    home: &Path,
+) -> Result<()> {
     packages::require(&[PIP]).await?;
-    progress(format_args!("Downloading {} (170 MB, once)", PACKAGES.join(", ")));
+    progress(format_args!("Downloading {}, once", packages.join(", ")));
     let python = || {
         let mut command = system("python3");
         scratch.adopt(&mut command).env("PYTHONPATH", "installer");
@@ -61,18 +87,11 @@ async fn install(scratch: &Scratch) -> Result<PathBuf> {
         .args(["--target=installer", INSTALLER])
         .run()
         .await?;
-    let prefix = scratch.path().join("prefix");
     python()
         .arg("-")
-        .args([&prefix, Path::new("downloads")])
-        .args(PACKAGES)
+        .args([prefix, home, Path::new("downloads")])
+        .args(packages)
         .run_with_input(include_str!("tools/conda_install.py"))
         .await?;
-
-    let kept = scratch.path().join("kept");
-    fs::create_dir(&kept)?;
-    for program in PROGRAMS {
-        fs::rename(prefix.join("bin").join(program), kept.join(program))?;
-    }
-    Ok(kept)
+    Ok(())
 }

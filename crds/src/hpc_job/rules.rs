@@ -32,9 +32,22 @@ pub fn spec_rules() -> Vec<Value> {
             "launch: MPI needs a command or a script, such as command: [mpirun, ./solver]",
         ),
         field_rule(
+            "command",
+            "self.?launch.orValue('Each') != 'PyTorch' || has(self.command) || has(self.script)",
+            "launch: PyTorch needs a command or a script, such as command: [torchrun, train.py]",
+        ),
+        field_rule(
+            "launch",
+            "has(self.launch) || self.tasks == 1 || !has(self.command) || size(self.command) == 0 \
+             || !self.command[0].matches(r'(^|/)torchrun$')",
+            "every task would train alone: set launch: PyTorch to join them, or launch: Each if that is what you mean",
+        ),
+        field_rule(
             "tasks",
             &format!("{is_mpi} || self.tasks <= {MAX_EACH_TASKS}"),
-            &format!("launch: Each allows {MAX_EACH_TASKS} tasks at most: split the job"),
+            &format!(
+                "a job with a pod for each task has {MAX_EACH_TASKS} tasks at most: split the job"
+            ),
         ),
         field_rule(
             "launch",

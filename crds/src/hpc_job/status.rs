@@ -150,13 +150,14 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
 
-    /// Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`. WalltimeChanged says
-    /// whether a running job got the walltime that it was edited to.
+    /// Scheduled, Running, Complete, Failed and Finished, for `kubectl wait`. Reconciling and
+    /// Stalled, for Helm and Flux. WalltimeChanged says whether a running job got the walltime
+    /// that it was edited to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions_schema")]
     pub conditions: Vec<Condition>,
 
-    /// The generation of the spec that this status answers.
+    /// The generation of the spec that this status answers, or 0 until the operator has seen the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }
@@ -241,6 +242,10 @@ pub enum Phase {
 }
 
 impl HpcJobStatus {
+    pub fn is_unanswered(&self) -> bool {
+        self.observed_generation.unwrap_or(0) == 0
+    }
+
     /// The Secrets of its attempts, or of its indices'.
     pub fn key_secrets(&self) -> impl Iterator<Item = &String> {
         let cohorts = self.array.iter().flat_map(|array| &array.active);

@@ -78,7 +78,7 @@ impl Options {
             start_by: status.reservation.as_ref().map(|it| it.start_by.0),
             ..Answer::default()
         };
-        if status.observed_generation.is_none() {
+        if status.is_unanswered() {
             answer.message = "Berth has not seen it yet. If this lasts, run `berth doctor`.".into();
         }
         let has_waiting_indices =

@@ -78,6 +78,13 @@ fn task_cores(spec: &HpcJobSpec) -> u64 {
     (task_cpu(spec) / 1000).max(1)
 }
 
+/// The processes that `torchrun` starts in a pod: one for each GPU, or else one.
+fn torch_processes(spec: &HpcJobSpec, member: &Member) -> u64 {
+    let lists = [Some(&spec.resources), member.first_on_node.then_some(&spec.resources_per_node)];
+    let gpus = lists.into_iter().flat_map(named_amounts).filter(|(name, _)| name.ends_with("/gpu"));
+    gpus.map(|(_, count)| count).fold(0, u64::saturating_add).max(1)
+}
+
 /// The resources of a `main` container. CPU has no limit unless the namespace demands one, as
 /// throttling one rank stalls all the others. Nor has an exclusive job's memory.
 pub fn requirements(

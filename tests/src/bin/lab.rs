@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use berth_lab::bench::{self, Benchmark};
 use berth_lab::demo::Demo;
-use berth_lab::{Image, progress, tools};
+use berth_lab::{Image, progress, release, tools};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -31,6 +31,11 @@ enum Command {
     },
     /// Install kubectl, helm and the servers if they are missing, and print their folder.
     Tools,
+    /// Write the archive of a release: the commands, the image, the chart and the docs.
+    Release {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
     /// Write Berth's image as an archive, without Docker.
     Image {
         /// The image's name and tag.
@@ -60,6 +65,9 @@ async fn run(command: Command) -> Result<ExitCode> {
             Command::Demo { keep } => demo(keep).await,
             Command::Bench { only, logs } => bench::run(only, logs.as_deref()).await,
             Command::Tools => tools().await.map(|folder| println!("{}", folder.display())),
+            Command::Release { folder } => {
+                release::write(&folder).await.map(|path| println!("{}", path.display()))
+            }
             Command::Image { name, output } => image(&name, &output).await,
         }
     };

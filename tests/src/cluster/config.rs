@@ -41,6 +41,8 @@ pub fn kubelet(lab: &Path, cgroup: &Path) -> Value {
         "failSwapOn": false,
         "makeIPTablesUtilChains": false,
         "resolvConf": "",
+        // Nothing may count on the usual one.
+        "clusterDomain": "lab.example",
         // An image that was collected could not be pulled again.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"memory.available": "100Mi"},

@@ -12,7 +12,7 @@ use crate::image::{Layer, SANDBOX_IMAGE};
 use crate::{BUSYBOX_IMAGE, Image, OPENMPI_IMAGE, Run};
 
 const SOLVER_SOURCE: &str = include_str!("../../images/allreduce.c");
-const SOLVER: &str = "/opt/solver/allreduce";
+pub const SOLVER: &str = "/opt/solver/allreduce";
 
 /// All that decides what the images hold, so that an edit here makes them anew.
 pub const RECIPE: &str =
@@ -45,7 +45,7 @@ async fn busybox(root: &Root) -> Result<Layer> {
 
 async fn open_mpi(root: &Root) -> Result<Layer> {
     let libraries = format!("/usr/lib/{ARCH}-linux-gnu");
-    compile_solver(root, &libraries).await?;
+    compile_solver(root, &format!("{libraries}/openmpi"), &[]).await?;
 
     let plugins = root
         .command("find")
@@ -62,14 +62,20 @@ async fn open_mpi(root: &Root) -> Result<Layer> {
         plugins.lines().filter(|plugin| !FABRICS.iter().any(|fabric| plugin.contains(fabric))),
     );
 
-    let linked = root.command("ldd").args(&programs).run().await?;
-    let mut files: BTreeSet<_> = linked
-        .split_whitespace()
-        .filter(|word| word.starts_with('/') && !word.ends_with(':'))
-        .collect();
     let pmix_data = format!("{libraries}/pmix2/share");
-    files.extend(programs);
-    files.extend(["/etc/openmpi", "/usr/share/openmpi", &pmix_data]);
+    let mut layer =
+        system_with(root, &programs, &["/etc/openmpi", "/usr/share/openmpi", &pmix_data]).await?;
+    layer.link("usr/bin/mpirun", "orterun")?;
+    layer.link("usr/bin/mpiexec", "orterun")?;
+    Ok(layer)
+}
+
+/// BusyBox, some programs with the libraries that they need, and some other files.
+pub async fn system_with(root: &Root, programs: &[&str], others: &[&str]) -> Result<Layer> {
+    let linked = root.command("ldd").args(programs).run().await?;
+    let libraries =
+        linked.split_whitespace().filter(|word| word.starts_with('/') && !word.ends_with(':'));
+    let files: BTreeSet<_> = libraries.chain(programs.iter().chain(others).copied()).collect();
 
     let staged = root.0.join("staged");
     fs::create_dir(&staged)?;
@@ -77,19 +83,19 @@ async fn open_mpi(root: &Root) -> Result<Layer> {
     root.command("cp").args(copy).args(files).run().await?;
 
     let mut layer = busybox(root).await?;
-    layer.tree(&staged)?;
-    layer.link("usr/bin/mpirun", "orterun")?;
-    layer.link("usr/bin/mpiexec", "orterun")?;
+    layer.tree("", &staged)?;
     layer.link("usr/bin/env", "/bin/busybox")?;
+    fs::remove_dir_all(staged)?;
     Ok(layer)
 }
 
-async fn compile_solver(root: &Root, libraries: &str) -> Result<()> {
+/// Against the MPI whose `include` and `lib` are in a folder.
+pub async fn compile_solver(root: &Root, mpi: &str, flags: &[&str]) -> Result<()> {
     fs::create_dir_all(root.0.join("opt/solver"))?;
     root.command("gcc")
         .args(["-O2", "-Wall", "-Werror", "-o", SOLVER, "-xc", "-", "-lmpi"])
-        .arg(format!("-I{libraries}/openmpi/include"))
-        .arg(format!("-L{libraries}/openmpi/lib"))
+        .args([format!("-I{mpi}/include"), format!("-L{mpi}/lib")])
+        .args(flags)
         .run_with_input(SOLVER_SOURCE)
         .await?;
     Ok(())

@@ -21,6 +21,8 @@ pub const PIP: Package =
 pub const CHROMEDRIVER: Package =
     Package { name: "chromium-driver", probe: &["chromedriver", "--version"] };
 
+pub const LUA: Package = Package { name: "lua5.1", probe: &["lua5.1", "-v"] };
+
 pub const DEBOOTSTRAP: Package =
     Package { name: "debootstrap", probe: &["debootstrap", "--version"] };
 pub const DPKG: Package = Package { name: "dpkg", probe: &["dpkg-deb", "--version"] };

@@ -30,9 +30,9 @@ impl Layer {
         self.0.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
     }
 
-    /// Adds everything under `root`.
-    pub fn tree(&mut self, root: &Path) -> io::Result<()> {
-        self.0.append_dir_all("", root)
+    /// Adds everything under `root`, at `path`.
+    pub fn tree(&mut self, path: &str, root: &Path) -> io::Result<()> {
+        self.0.append_dir_all(path, root)
     }
 
     pub fn finish(self) -> io::Result<Vec<u8>> {

@@ -1,4 +1,4 @@
-"""Installs conda-forge packages. Usage: conda_install.py PREFIX DOWNLOADS SPEC..."""
+"""Installs conda-forge packages. Usage: conda_install.py PREFIX HOME DOWNLOADS SPEC..."""
 
 import asyncio
 import os
@@ -8,14 +8,19 @@ from pathlib import Path
 import rattler  # type: ignore[import-not-found, unused-ignore]
 
 
-async def main(prefix: str, downloads: str, *specs: str) -> None:
+async def main(prefix: str, home: str, downloads: str, *specs: str) -> None:
     records = await rattler.solve(
         ["conda-forge"],
         specs,
         gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, cache_dir=Path(downloads, "packages"))
+    await rattler.install(
+        records,
+        prefix,
+        cache_dir=Path(downloads, "packages"),
+        alternative_target_prefix=home,
+    )
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ mod dashboard;
 mod dependencies;
 mod disruption;
 mod doctor;
+mod gitops;
 mod install;
 mod lifecycle;
 mod monitoring;

@@ -5,8 +5,10 @@ mod demo;
 mod install;
 mod mpi;
 mod programs;
+mod release;
 mod scripts;
 mod sessions;
+mod stacks;
 mod tutorial;
 
 use std::ops::Deref;

@@ -113,3 +113,28 @@ async fn a_taken_port_is_the_agents_failure() {
     let cause = attempt.failure_of(attempt.work(0)).await;
     assert!(cause.starts_with("cannot listen on port "), "{cause}");
 }
+
+#[tokio::test]
+async fn each_pod_of_a_pytorch_gang_runs_the_command_and_knows_the_first() {
+    let attempt = Attempt::of(2);
+    attempt.publish(&[1, 1]);
+    let command = [
+        "--torch=4",
+        "--",
+        "sh",
+        "-c",
+        "echo $PET_NODE_RANK $PET_NNODES $PET_NPROC_PER_NODE $PET_MASTER_ADDR; exit $RANK",
+    ];
+    let follower = Process::start(attempt.agent(1, "follow").args(command));
+    let leader = Process::start(
+        attempt
+            .agent(0, "lead")
+            .arg("--gang")
+            .arg(attempt.path("gang"))
+            .arg("--timeout=600")
+            .args(command),
+    );
+    for (rank, pod) in (0..).zip([leader, follower]) {
+        assert_eq!(pod.outcome().await, exited(rank, &format!("{rank} 2 4 {}\n", attempt.host(0))));
+    }
+}

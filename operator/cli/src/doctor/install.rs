@@ -86,11 +86,11 @@ pub async fn check_operator(cluster: &Cluster, findings: &mut Findings) -> Resul
     };
     let is_ignored = |job: &&Job| {
         let age = job.creation_timestamp().map(|at| Timestamp::now().duration_since(at.0));
-        job.status.observed_generation.is_none() && age > Some(SILENCE)
+        job.status.is_unanswered() && age > Some(SILENCE)
     };
     let ignored = jobs.iter().find(is_ignored).map(Job::name_any);
     let advice =
-        format!("{} has no status yet: the operator is down or far behind", cell(ignored.as_ref()));
+        format!("{} has had no answer: the operator is down or far behind", cell(ignored.as_ref()));
     findings.judge(
         "jobs",
         Problem.when(ignored.is_some(), advice),

@@ -132,7 +132,10 @@ impl Options {
                 let program = self.program();
                 let is_launcher = program == "srun"
                     || LAUNCHERS.contains(&program.split('.').next().unwrap_or_default());
-                spec.launch = spec.launch.or(is_launcher.then_some(Launch::Mpi));
+                spec.launch = spec
+                    .launch
+                    .or(is_launcher.then_some(Launch::Mpi))
+                    .or((program == "torchrun").then_some(Launch::PyTorch));
             }
             Some(script) => {
                 // Grid Engine's -S prevails over the script's own line, which PBS's shell obeys.

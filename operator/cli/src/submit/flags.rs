@@ -164,8 +164,8 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", help_heading = RUN)]
     pub error_file: Option<String>,
 
-    /// Whether a command runs in each task, or once as mpirun does
-    #[arg(long, value_name = "each|mpi", value_parser = launch, conflicts_with = "script", help_heading = RUN)]
+    /// Whether a command runs in each task, once as mpirun does, or in each as torchrun does
+    #[arg(long, value_name = "each|mpi|pytorch", value_parser = launch, conflicts_with = "script", help_heading = RUN)]
     launch: Option<Launch>,
 
     /// How often to run it again if it fails
@@ -329,7 +329,8 @@ fn launch(text: &str) -> Result<Launch, &'static str> {
     match &*text.to_ascii_lowercase() {
         "each" => Ok(Launch::Each),
         "mpi" => Ok(Launch::Mpi),
-        _ => Err("choose each or mpi"),
+        "pytorch" => Ok(Launch::PyTorch),
+        _ => Err("choose each, mpi or pytorch"),
     }
 }
 

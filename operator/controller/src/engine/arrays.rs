@@ -107,7 +107,7 @@ impl Engine {
             (spec.tasks.div_ceil(spec.tasks_per_node.unwrap_or(1)) as usize).min(names.len());
         let each = 20
             + nodes * (names.iter().max().unwrap_or(&0) + 4)
-            + if spec.is_mpi() { COHORT_BYTES } else { 0 };
+            + if spec.gathers() { COHORT_BYTES } else { 0 };
         // An index that waits to run again will need its room back.
         let bytes = bytes.max((present().count() - drafts) * each);
         let fitting = (ACTIVE_BYTES.saturating_sub(bytes) / each).max((bytes == 0).into());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_agent::contract;
-use berth_crds::{HpcJobSpec, Walltime, hpc_job::MAIN_CONTAINER, labels};
+use berth_crds::{HpcJobSpec, Launch, Walltime, hpc_job::MAIN_CONTAINER, labels};
 use k8s_openapi::{
     api::core::v1::{EnvVar, Pod, Toleration},
     jiff::Timestamp,
@@ -12,7 +12,7 @@ use k8s_openapi::{
 use super::{
     Identity, Member,
     draft::{DEADLINE_ANNOTATION, Draft, GANG_ANNOTATION, PROLOGUE_ANNOTATION, SCRIPT_ANNOTATION},
-    line, output, requirements, script, task_cores,
+    line, output, requirements, script, task_cores, torch_processes,
 };
 use crate::{
     Settings,
@@ -60,7 +60,7 @@ impl Blueprint {
         self.identity = Identity::new("dry-run", "0", self.identity.array_index, 0);
         self.deadline = walltime.map(|walltime| now + walltime.duration());
         self.max_deadline = self.deadline;
-        self.key_secret = self.spec.is_mpi().then(|| "dry-run".into());
+        self.key_secret = self.spec.gathers().then(|| "dry-run".into());
         self.pod(&Member::sample(&self.spec), &[], now)
     }
 
@@ -120,7 +120,10 @@ impl Blueprint {
             ("BERTH_TASKS", self.spec.tasks.to_string()),
             ("BERTH_NODE", member.node.into()),
             ("BERTH_NODES", self.nodes.to_string()),
-            ("OMP_NUM_THREADS", task_cores(&self.spec).to_string()),
+            (
+                "OMP_NUM_THREADS",
+                (task_cores(&self.spec) / self.torch(member).unwrap_or(1)).max(1).to_string(),
+            ),
         ];
         let deadline = self.deadline.map(|at| ("BERTH_DEADLINE", at.as_second().to_string()));
         let ours = always
@@ -133,6 +136,11 @@ impl Blueprint {
             .collect();
         env.extend(users);
         env
+    }
+
+    /// How many processes share the pod, if they are PyTorch's.
+    fn torch(&self, member: &Member) -> Option<u64> {
+        (self.spec.launch == Some(Launch::PyTorch)).then(|| torch_processes(&self.spec, member))
     }
 
     fn set_command(&self, draft: &mut Draft, member: &Member) {
@@ -158,8 +166,9 @@ impl Blueprint {
             || job.signal.is_some()
             || job.dialect.is_some()
             || job.output_files().next().is_some();
-        let role: &[&str] = match (job.is_mpi(), &job.script) {
+        let role: &[&str] = match (job.gathers(), &job.script) {
             _ if is_worker => &["work"],
+            (true, _) if member.index > 0 => &["follow"],
             (true, _) => &["lead", "--timeout", &timeout],
             // A shell does not pass SIGTERM on to its children, and the agent does.
             (false, Some(_)) => &["run"],
@@ -179,6 +188,7 @@ impl Blueprint {
             ]);
         }
         agent.extend(role.iter().map(|&word| word.into()));
+        agent.extend(self.torch(member).map(|processes| format!("--torch={processes}")));
         if let Some(dialect) = job.dialect {
             agent.extend([
                 format!("--dialect={dialect}"),

@@ -6,6 +6,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 
+const RECONCILING: &str = "Reconciling";
 const WALLTIME_CHANGED: &str = "WalltimeChanged";
 
 pub fn update(status: &mut HpcJobStatus, now: Timestamp) {
@@ -30,6 +31,18 @@ pub fn update(status: &mut HpcJobStatus, now: Timestamp) {
         // The others appear when they first hold, which keeps a waiting job small.
         if holds || kind == "Scheduled" || status.conditions.iter().any(|it| it.type_ == kind) {
             set(&mut status.conditions, kind, holds, (reason.into(), message.into()), now);
+        }
+    }
+
+    // By kstatus, an object is in progress or has failed while one of these is there, and else done.
+    status.conditions.retain(|it| it.type_ != RECONCILING || !phase.is_final());
+    match phase {
+        Phase::Succeeded => {}
+        Phase::Failed | Phase::Cancelled => {
+            set(&mut status.conditions, "Stalled", true, (why, status.message.clone()), now)
+        }
+        _ => {
+            set(&mut status.conditions, RECONCILING, true, (phase.to_string(), String::new()), now)
         }
     }
 }

@@ -40,8 +40,10 @@ impl Situation<'_> {
             return Some(Step::CreatePods(pods.collect()));
         }
 
-        let (_, leader, _) =
-            attempt.present().next().filter(|(.., it)| job.spec.is_mpi() && !it.knows_gang)?;
+        let (_, leader, _) = attempt
+            .present()
+            .next()
+            .filter(|(member, _, it)| job.spec.gathers() && member.index == 0 && !it.knows_gang)?;
         let lines = attempt.present().map(|(member, _, it)| {
             let node = self.index.nodes.named(member.node);
             let cpu = node.map_or(0, |node| node.capacity(resource::cpu()));

@@ -102,7 +102,7 @@ impl Situation<'_> {
             allocation: start.allocation.clone(),
             placement: Some(start.placed.clone()),
             attempts,
-            key_secret: spec.is_mpi().then(|| Identity::of(job).next_key_secret()),
+            key_secret: spec.gathers().then(|| Identity::of(job).next_key_secret()),
             started_at: Some(Time(self.now)),
             walltime: start.walltime,
             deadline: start.walltime.map(Walltime::duration).map(after),

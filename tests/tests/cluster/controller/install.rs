@@ -26,7 +26,6 @@ async fn the_operator_can_neither_write_a_spec_nor_read_a_secret() -> Result<()>
     for action in [
         "patch hpcjobs",
         "update hpcjobs",
-        "delete hpcjobs",
         "patch queues",
         "patch nodeclasses",
         "patch nodes",

@@ -123,3 +123,19 @@ async fn a_recurring_window_comes_round_and_an_ended_one_lets_go() -> Result<()>
     site.run("after", "").await?;
     site.reservation("brief", |it| it.phase == ReservationPhase::Ended).await.map(drop)
 }
+
+#[tokio::test]
+async fn the_example_sets_nodes_aside_every_week_and_for_a_course() -> Result<()> {
+    let site = Site::new(3).await?;
+    // Or its one day would pass.
+    let example = include_str!("../../../../examples/reservations.yaml");
+    site.plane.apply(&example.replace("2027-03-04", "2127-03-04")).await?;
+    assert_eq!(site.reservation("patch-day", |_| true).await?.nodes, "n[1-3]");
+    let workshop = site.reservation("workshop", |_| true).await?;
+    assert_eq!(
+        (workshop.phase, workshop.nodes.parse::<berth_crds::HostList>()?.names().count()),
+        (ReservationPhase::Scheduled, 2)
+    );
+    assert_mentions(&site.held("endless", "", Reason::Reservation).await?, "patch-day");
+    Ok(())
+}

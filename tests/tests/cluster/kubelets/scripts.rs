@@ -99,7 +99,8 @@ async fn all_three_dialects_run_once_in_their_folder_and_see_their_whole_allocat
     let command = ann.run("berth submit -N2 --wait -- srun hostname | sort").await?;
     assert_eq!(command, "node1\nnode2");
     assert_eq!(ann.run("cat part.out-4").await?, "4 2 2");
-    let shell = "echo 'module load solver; srun sh -c \"echo \\$LOADED\"' | berth submit -N2 --pty bash";
+    let shell =
+        "echo 'module load solver; srun sh -c \"echo \\$LOADED\"' | berth submit -N2 --pty bash";
     assert_eq!(ann.run(shell).await?, "solver\nsolver");
     Ok(())
 }

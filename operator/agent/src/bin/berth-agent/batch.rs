@@ -1,6 +1,5 @@
 //! Makes a gang look like an allocation of Slurm, PBS or Grid Engine.
 
-mod allocation;
 pub mod scontrol;
 pub mod srun;
 mod variables;
@@ -15,7 +14,6 @@ use std::path::Path;
 use berth_agent::contract::HOSTS_COPY;
 use berth_crds::Dialect;
 
-pub use self::allocation::Allocation;
 use self::variables::Facts;
 use crate::environment::{Environment, link_self};
 use crate::gang::Gang;

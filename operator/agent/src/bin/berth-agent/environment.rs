@@ -10,10 +10,10 @@ use std::{env, fs, io};
 use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
 
-use crate::batch::{self, Allocation};
+use crate::allocation::Allocation;
 use crate::gang::Gang;
-use crate::mpi;
 use crate::options::{HOME_VARIABLE, Pod};
+use crate::{batch, mpi, torch};
 
 pub type Environment = BTreeMap<&'static str, OsString>;
 
@@ -26,7 +26,10 @@ pub fn prepare(pod: &Pod, gang: &Gang, own_address: IpAddr) -> Result<Environmen
 fn write(pod: &Pod, gang: &Gang, own_address: IpAddr) -> io::Result<Environment> {
     let (gang, scratch) = (batch::as_seen(pod, gang), pod.home.join("tmp"));
     fs::create_dir_all(&scratch)?;
-    let mut environment = mpi::prepare(&pod.home, &gang, own_address)?;
+    let mut environment = match pod.torch {
+        Some(processes) => torch::variables(&gang, own_address, processes),
+        None => mpi::prepare(&pod.home, &gang, own_address)?,
+    };
     if let Some(dialect) = pod.dialect {
         environment.extend(batch::prepare(dialect, pod, &gang, own_address)?);
     }
@@ -39,8 +42,8 @@ fn write(pod: &Pod, gang: &Gang, own_address: IpAddr) -> io::Result<Environment>
     environment.insert(HOME_VARIABLE, pod.home.clone().into());
     if pod.dialect.is_some() {
         environment.insert("PATH", batch::install_programs(&pod.home)?);
-        Allocation::new(gang, own_address, pod.task_cores, &environment).save(&pod.home)?;
     }
+    Allocation::new(gang, own_address, pod.task_cores, &environment).save(&pod.home)?;
     Ok(environment)
 }
 

@@ -1,5 +1,6 @@
 //! Supervises a job's command, and launches MPI ranks across a gang of pods without ssh.
 
+mod allocation;
 mod batch;
 mod deadline;
 mod environment;
@@ -12,6 +13,7 @@ mod net;
 mod options;
 mod output;
 mod process;
+mod torch;
 mod visit;
 mod warning;
 mod work;
@@ -52,7 +54,10 @@ fn main() -> ExitCode {
 
 fn agent(options: Agent) -> u8 {
     let outcome = block_on(async {
-        if matches!(options.role, Role::Run(_) | Role::Lead(_) | Role::Work(_)) {
+        if matches!(
+            options.role,
+            Role::Run(_) | Role::Lead(_) | Role::Work(_) | Role::Follow { .. }
+        ) {
             tokio::spawn(warning::give(options.warning, options.deadline.deadline_file.clone()));
             tokio::spawn(deadline::enforce(options.deadline));
         }
@@ -61,6 +66,7 @@ fn agent(options: Agent) -> u8 {
             Role::Run(options) => run(options).await,
             Role::Lead(options) => lead::lead(options).await,
             Role::Work(options) => work::work(options).await,
+            Role::Follow { pod, command } => work::follow(pod, command).await,
             Role::Host { timeout } => visit::host(timeout).await,
             Role::Tether => visit::tether().await,
             Role::Enter { words } => visit::enter(words).await,

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::{fs, io};
 
+use crate::allocation::WHEREABOUTS;
 use crate::environment::{Environment, link_self};
 use crate::gang::Gang;
 use crate::launch::STAND_IN;
@@ -20,6 +21,9 @@ const SETTINGS: &[(&str, &str)] = &[
     ("HYDRA_RMK", "user"),
     ("I_MPI_HYDRA_BOOTSTRAP", "rsh"),
     ("I_MPI_HYDRA_RMK", "user"),
+    // Hydra would give every rank the first pod's variables, its node and devices among them. The
+    // stand-in passes on only those that the command has set.
+    ("HYDRA_ENV", "none"),
     // Pods that share a node would all bind to its first cores.
     ("OMPI_MCA_hwloc_base_binding_policy", "none"),
     ("PRTE_MCA_hwloc_default_binding_policy", "none"),
@@ -52,6 +56,8 @@ pub fn prepare(home: &Path, gang: &Gang, own_address: IpAddr) -> io::Result<Envi
     if own_address.is_ipv6() {
         environment.insert("OMPI_MCA_regx", "naive".into());
     }
+    // Intel MPI has no variable like HYDRA_ENV, but reads options from this file in HOME.
+    fs::write(home.join(".mpiexec.conf"), format!("-genvexcl {}\n", WHEREABOUTS.join(",")))?;
     // Open MPI needs these two for a uid with no passwd entry.
     environment.insert("HOME", home.into());
     environment.insert("SHELL", shell().into());
@@ -78,7 +84,7 @@ pub fn write_host_files(folder: &Path, slots: &[(IpAddr, u32)]) -> io::Result<En
 }
 
 /// A wrong name is fatal to Hydra, so there is no guess to fall back on.
-fn interface_of(address: IpAddr) -> Option<String> {
+pub fn interface_of(address: IpAddr) -> Option<String> {
     let interfaces = if_addrs::get_if_addrs().ok()?;
     let own = interfaces.into_iter().find(|it| it.ip() == address)?;
     Some(own.name)

@@ -25,7 +25,7 @@ pub enum Request {
 #[derive(Deserialize, Serialize)]
 pub struct Launch {
     pub script: OsString,
-    /// A batch system starts remote programs in the script's directory, and with its variables.
+    /// It starts in its caller's directory, and with the variables that were set on the way to that.
     pub directory: Option<OsString>,
     pub variables: Vec<(OsString, OsString)>,
 }

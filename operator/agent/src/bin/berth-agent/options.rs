@@ -73,6 +73,13 @@ pub enum Role {
     Lead(Lead),
     /// Start ranks for the gang's leader, until its command ends
     Work(Pod),
+    /// Wait for the leader's call, then run a command
+    Follow {
+        #[command(flatten)]
+        pod: Pod,
+        #[command(flatten)]
+        command: UserCommand,
+    },
     /// Wait for a user to enter, and end as that user's program does
     Host {
         /// How long to wait for the user
@@ -122,6 +129,10 @@ pub struct Pod {
     /// The address to listen on [default: all, IPv4 and IPv6]
     #[arg(long, env = "BERTH_AGENT_LISTEN")]
     pub listen: Option<IpAddr>,
+
+    /// Prepare for torchrun, with this many processes, and not for mpirun
+    #[arg(long, value_name = "PROCESSES")]
+    pub torch: Option<u64>,
 
     /// The batch system whose variables and commands the job expects
     #[arg(long)]

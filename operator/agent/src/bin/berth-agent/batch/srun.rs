@@ -22,7 +22,8 @@ use self::layout::Wish;
 use self::ledger::Claim;
 pub use self::options::Options;
 use self::task::{RANK_VARIABLE, STEP_VARIABLE, Step};
-use super::{Allocation, variables};
+use super::variables;
+use crate::allocation::Allocation;
 use crate::gang::Member;
 use crate::launch::STAND_IN;
 use crate::mpi;
@@ -40,7 +41,7 @@ pub const TASK_NAME: &str = "berth-task";
 type Share<'a> = (&'a Member, u32);
 
 pub async fn run(options: Options) -> Result<u8> {
-    let allocation = Allocation::load()?.context("this job has no spec.dialect")?;
+    let allocation = Allocation::load()?.context("this runs only in a job")?;
     options.warn_of_the_unused();
     let wish = Wish::new(&options, &allocation)?;
     // A step within a step would wait for ever for its parent's cores, and mpirun does not nest.

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use super::{FromCommand, INPUT_WINDOW, ToCommand, read_chunk};
-use crate::batch::Allocation;
+use crate::allocation::Allocation;
 use crate::gang::Member;
 use crate::net::{Connection, Credentials, Launch, Receiver, Request, Sender};
 use crate::options::StandIn;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::batch::Allocation;
+use crate::allocation::Allocation;
 
 const MAX_TASKS: u32 = 1_000_000;
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::Claim;
 use super::{Options, relay};
-use crate::batch::Allocation;
+use crate::allocation::Allocation;
 use crate::output::append_to;
 use crate::process::cannot_run;
 

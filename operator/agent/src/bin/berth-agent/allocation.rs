@@ -1,4 +1,4 @@
-//! What the programs that a batch script calls need to know of their job.
+//! What the programs that a job's command calls need to know of their job.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -15,8 +15,16 @@ use crate::gang::Gang;
 use crate::options::home;
 
 const FILE: &str = "allocation";
-const WHEREABOUTS: [&str; 4] =
-    ["SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "BERTH_NODE", "BERTH_INDEX"];
+
+/// The variables that say where a pod is, and what it has there.
+pub const WHEREABOUTS: [&str; 6] = [
+    "BERTH_NODE",
+    "BERTH_INDEX",
+    "HOSTNAME",
+    "NVIDIA_VISIBLE_DEVICES",
+    "SLURMD_NODENAME",
+    "SLURM_CPUS_ON_NODE",
+];
 
 #[derive(Deserialize, Serialize)]
 pub struct Allocation {
@@ -53,7 +61,7 @@ impl Allocation {
         fs::write(home.join(FILE), postcard::to_stdvec(self).map_err(io::Error::other)?)
     }
 
-    /// `None` unless the job is a batch script.
+    /// `None` outside a gang.
     pub fn load() -> io::Result<Option<Self>> {
         match fs::read(home().join(FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
