@@ -15,16 +15,8 @@ use crate::gang::Gang;
 use crate::options::home;
 
 const FILE: &str = "allocation";
-
-/// The variables that say where a pod is, and what it has there.
-pub const WHEREABOUTS: [&str; 6] = [
-    "BERTH_NODE",
-    "BERTH_INDEX",
-    "HOSTNAME",
-    "NVIDIA_VISIBLE_DEVICES",
-    "SLURMD_NODENAME",
-    "SLURM_CPUS_ON_NODE",
-];
+const WHEREABOUTS: [&str; 4] =
+    ["SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "BERTH_NODE", "BERTH_INDEX"];
 
 #[derive(Deserialize, Serialize)]
 pub struct Allocation {

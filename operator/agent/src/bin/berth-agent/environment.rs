@@ -37,7 +37,10 @@ fn write(pod: &Pod, gang: &Gang, own_address: IpAddr) -> io::Result<Environment>
         environment.insert("TMPDIR", scratch.into());
     }
 
-    environment.retain(|name, _| env::var_os(name).is_none_or(|users| users.is_empty()));
+    // A container runtime gives a user with no passwd entry the root for a home.
+    environment.retain(|&name, _| {
+        env::var_os(name).is_none_or(|users| users.is_empty() || (name == "HOME" && users == "/"))
+    });
     environment.extend(pod.access.variables());
     environment.insert(HOME_VARIABLE, pod.home.clone().into());
     if pod.dialect.is_some() {

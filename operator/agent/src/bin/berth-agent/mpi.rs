@@ -1,10 +1,11 @@
 //! Host files and variables that make a plain `mpirun` use the gang, whichever MPI it belongs to.
 
+use std::io::Write;
 use std::net::IpAddr;
-use std::path::Path;
-use std::{fs, io};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
-use crate::allocation::WHEREABOUTS;
 use crate::environment::{Environment, link_self};
 use crate::gang::Gang;
 use crate::launch::STAND_IN;
@@ -56,8 +57,7 @@ pub fn prepare(home: &Path, gang: &Gang, own_address: IpAddr) -> io::Result<Envi
     if own_address.is_ipv6() {
         environment.insert("OMPI_MCA_regx", "naive".into());
     }
-    // Intel MPI has no variable like HYDRA_ENV, but reads options from this file in HOME.
-    fs::write(home.join(".mpiexec.conf"), format!("-genvexcl {}\n", WHEREABOUTS.join(",")))?;
+    configure_intel(home);
     // Open MPI needs these two for a uid with no passwd entry.
     environment.insert("HOME", home.into());
     environment.insert("SHELL", shell().into());
@@ -81,6 +81,18 @@ pub fn write_host_files(folder: &Path, slots: &[(IpAddr, u32)]) -> io::Result<En
         environment.extend(variables.map(|variable| (variable, folder.join(name).into())));
     }
     Ok(environment)
+}
+
+/// Intel MPI has no variable like `HYDRA_ENV`, but reads options from a file in `HOME`. That is left
+/// alone if it is read-only or on a volume, where the file would outlive the job.
+fn configure_intel(own_home: &Path) {
+    let device = |path: &Path| fs::metadata(path).map(|it| it.dev()).ok();
+    let in_image =
+        env::var_os("HOME").map(PathBuf::from).filter(|it| device(it) == device(Path::new("/")));
+    for home in in_image.as_deref().into_iter().chain([own_home]) {
+        let _ = fs::File::create_new(home.join(".mpiexec.conf"))
+            .and_then(|mut file| writeln!(file, "-genvnone"));
+    }
 }
 
 /// A wrong name is fatal to Hydra, so there is no guess to fall back on.
