@@ -43,6 +43,12 @@ pub fn spec_rules() -> Vec<Value> {
             "every task would train alone: set launch: PyTorch to join them, or launch: Each if that is what you mean",
         ),
         field_rule(
+            "resourcesPerNode",
+            "self.?launch.orValue('Each') != 'PyTorch' || self.?tasksPerNode.orValue(self.tasks) == 1 \
+             || !has(self.resourcesPerNode) || !self.resourcesPerNode.exists(name, name.endsWith('/gpu'))",
+            "only a node's first pod would get these GPUs: ask for them for each task, or set tasksPerNode: 1",
+        ),
+        field_rule(
             "tasks",
             &format!("{is_mpi} || self.tasks <= {MAX_EACH_TASKS}"),
             &format!(

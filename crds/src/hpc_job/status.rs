@@ -109,7 +109,7 @@ pub struct HpcJobStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retired_tasks: Vec<u32>,
 
-    /// The Secret with the keys of the running MPI attempt.
+    /// The Secret with the keys of the running MPI or PyTorch attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_secret: Option<String>,
 

@@ -2903,6 +2903,12 @@ spec:
               rule: >-
                 has(self.launch) || self.tasks == 1 || !has(self.command) || size(self.command)
                 == 0 || !self.command[0].matches(r'(^|/)torchrun$')
+            - fieldPath: .resourcesPerNode
+              message: "only a node's first pod would get these GPUs: ask for them for each task, or set tasksPerNode: 1"
+              rule: >-
+                self.?launch.orValue('Each') != 'PyTorch' ||
+                self.?tasksPerNode.orValue(self.tasks) == 1 || !has(self.resourcesPerNode) || !self.resourcesPerNode.exists(name,
+                name.endsWith('/gpu'))
             - fieldPath: .tasks
               message: "a job with a pod for each task has 10000 tasks at most: split the job"
               rule: self.?launch.orValue('Each') == 'MPI' || self.tasks <= 10000
@@ -3118,7 +3124,7 @@ spec:
                 format: date-time
                 type: string
               keySecret:
-                description: The Secret with the keys of the running MPI attempt.
+                description: The Secret with the keys of the running MPI or PyTorch attempt.
                 type: string
               maxDeadline:
                 description: The latest that the deadline can be extended to. Kubelets stop the pods then.

@@ -1,11 +1,17 @@
 //! What a batch script finds: its variables, `scontrol` and `srun`.
 
 use itertools::Itertools;
+use rustix::process::Signal;
 
 use crate::harness::{Attempt, Outcome, Process, exited};
 
 /// Runs a script on n1 with two slots and n2 with one. No mpirun is on its PATH.
 async fn run(dialect: &str, script: &str) -> Outcome {
+    let (_attempt, _worker, leader) = start(dialect, script);
+    leader.outcome().await
+}
+
+fn start(dialect: &str, script: &str) -> (Attempt, Process, Process) {
     let attempt = Attempt::of(2);
     attempt.publish_text(&format!("{} 2 n1 2\n{} 1 n2 1\n", attempt.host(0), attempt.host(1)));
     std::fs::create_dir(attempt.path("tools")).unwrap();
@@ -17,12 +23,13 @@ async fn run(dialect: &str, script: &str) -> Outcome {
         let mut agent = attempt.agent(pod, role);
         agent
             .env("PATH", attempt.path("tools"))
+            .env("BERTH_AGENT_HOME", attempt.path(&format!("home{pod}")))
             .env("BERTH_JOB_NUMBER", "42")
             .env("BERTH_TASKS", "3")
             .args(["--dialect", dialect]);
         agent
     };
-    let _worker = Process::start(&mut agent(1, "work"));
+    let worker = Process::start(&mut agent(1, "work"));
     let mut leader = agent(0, "lead");
     leader.arg("--gang").arg(attempt.path("gang")).args([
         "--timeout=600",
@@ -31,7 +38,7 @@ async fn run(dialect: &str, script: &str) -> Outcome {
         "-c",
         script,
     ]);
-    Process::start(&mut leader).outcome().await
+    (attempt, worker, Process::start(&mut leader))
 }
 
 async fn sorted_lines(script: &str) -> Vec<String> {
@@ -90,7 +97,7 @@ async fn srun_fails_as_its_worst_task_did_and_refuses_what_it_cannot_do() {
 async fn steps_that_run_together_get_different_gpus() {
     let task = "echo $SLURM_STEP_ID $CUDA_VISIBLE_DEVICES; : > $0; until [ -e a ] && [ -e b ]; do sleep 0.05; done";
     let script = format!(
-        "export SLURM_GPUS_ON_NODE=4; for it in a b; do srun -n1 -w n1 --gres=gpu:2 sh -c '{task}' $it & done; wait"
+        "export SLURM_GPUS_ON_NODE=4; for it in a b; do srun -n1 -w n1 --gres=tmp:1G,gpu:2 sh -c '{task}' $it & done; wait"
     );
     assert_eq!(sorted_lines(&script).await, ["0 0,1", "1 2,3"]);
 }
@@ -107,4 +114,22 @@ async fn a_step_does_not_wait_for_what_its_tasks_leave_behind() {
     assert_eq!(sorted_lines("srun sh -c 'sleep 1000 & echo left'").await, ["left"; 3]);
     let one_fails = "srun -K sh -c '[ $SLURM_PROCID = 0 ] || sleep 1000; exit 7'";
     assert_eq!(run("Slurm", one_fails).await.code, Some(7));
+}
+
+#[tokio::test]
+async fn output_that_lags_behind_a_task_is_kept() {
+    assert_eq!(
+        sorted_lines("srun -n1 bash -c 'exec > >(sleep 0.3; cat); echo late'").await,
+        ["late"]
+    );
+}
+
+#[tokio::test]
+async fn a_checkpoint_outlasts_the_task_that_wraps_it() {
+    let solver = r#"sh -c "trap \"sleep 3; echo saved; exit\" TERM; echo up; while :; do sleep 1 & wait; done""#;
+    let (_attempt, _worker, mut leader) =
+        start("Slurm", &format!("srun -n1 sh -c 'trap exit TERM; {solver} & wait'"));
+    assert_eq!(leader.line().await, "up");
+    leader.signal(Signal::TERM);
+    assert_eq!(leader.outcome().await.stdout, "saved\n");
 }

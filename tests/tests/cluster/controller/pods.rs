@@ -8,7 +8,7 @@ use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
 use super::{Site, plain_nodes};
-use crate::jobs::{fields, main_container, nodes};
+use crate::jobs::{assert_mentions, fields, main_container, nodes};
 
 fn resources(pod: &Pod) -> Value {
     json!(main_container(pod).resources)
@@ -92,5 +92,32 @@ async fn the_longest_job_names_give_valid_and_distinct_pods() -> Result<()> {
     let pods = site.pods.list(&ListParams::default()).await?.items;
     assert_eq!(pods.len(), 2);
     assert_ne!(pods[0].labels()[labels::JOB], pods[1].labels()[labels::JOB]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pytorch_pod_has_a_process_for_each_of_its_gpus() -> Result<()> {
+    let node = berth_lab::SimulatedNode::new("n1").allocatable("nvidia.com/gpu", 4);
+    let site = Site::with([node], &[]).await?;
+    let spec = "tasks: 2, command: [torchrun, train.py]";
+    assert_mentions(&site.submit("alone", spec).await.unwrap_err().to_string(), "launch: PyTorch");
+    let lopsided = format!("{spec}, launch: PyTorch, resourcesPerNode: {{nvidia.com/gpu: 2}}");
+    assert_mentions(
+        &site.submit("lopsided", &lopsided).await.unwrap_err().to_string(),
+        "first pod",
+    );
+
+    let pods = site
+        .run("train", &format!("{spec}, launch: PyTorch, resources: {{cpu: 2, nvidia.com/gpu: 2}}"))
+        .await?;
+    for (pod, role) in pods.iter().zip(["lead", "follow"]) {
+        let command = main_container(pod).command.as_ref().unwrap().join(" ");
+        [role, "--torch=2 -- torchrun"]
+            .into_iter()
+            .for_each(|part| assert_mentions(&command, part));
+    }
+    site.finish_all(&pods[..1], 0).await?;
+    site.finish_all(&pods[1..], 3).await?;
+    assert_eq!(site.reaches("train", Phase::Failed).await?.exit_code, Some(3));
     Ok(())
 }

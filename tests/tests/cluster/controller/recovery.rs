@@ -22,7 +22,8 @@ async fn what_happens_during_an_outage_is_not_lost() -> Result<()> {
     let evicted = site.run("evicted", "").await?;
     site.run("deleted", "").await?;
     // Simulated kubelets run no agent, and know only the deadline at the queue's maximum.
-    site.define("Queue", "brief", "perJob: {maxWalltime: 4s}").await?;
+    // It is long enough for Kubernetes 1.33 to show that a pod ended before it was deleted.
+    site.define("Queue", "brief", "perJob: {maxWalltime: 9s}").await?;
     site.run("overdue", "queue: brief").await?;
     site.kill_operator().await?;
 

@@ -3,7 +3,7 @@
 mod children;
 mod family;
 mod signals;
-mod termination;
+pub mod termination;
 mod tree;
 
 use std::ffi::OsStr;

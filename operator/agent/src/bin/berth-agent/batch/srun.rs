@@ -16,6 +16,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
+use rustix::process::{Signal, set_parent_process_death_signal};
 use tokio::process::Command;
 
 use self::layout::Wish;
@@ -58,6 +59,11 @@ pub async fn run(options: Options) -> Result<u8> {
             "srun: warning: mpirun stops all tasks when one fails, unless you add --mpi=none"
         );
     }
+    if wish.tasks > 1 && wish.task_gpus == 0 && options.gpus > Some(0) {
+        eprintln!(
+            "srun: warning: these tasks see all of their nodes' GPUs, unless you give --gpus-per-task"
+        );
+    }
     let mut commands = match launcher {
         Some(launcher) => vec![through_mpi(launcher, &shares, &claim)?],
         None => by_node(&shares, &allocation),
@@ -76,6 +82,8 @@ pub async fn run(options: Options) -> Result<u8> {
 
 /// Starts the tasks of the step's nth node.
 pub async fn run_node(words: &[String]) -> Result<u8> {
+    // The ledger frees a dead srun's cores, so its tasks must not run on.
+    set_parent_process_death_signal(Some(Signal::TERM))?;
     let step = Step::current()?;
     let nth = words.first().and_then(|it| it.parse().ok()).context("only srun runs this")?;
     let task = |rank: u32| {

@@ -8,6 +8,9 @@ use rustix::process::{Pid, Signal};
 use super::tree::{Process, Tree};
 use crate::batch::srun;
 use crate::launch::STAND_IN;
+use crate::options::home;
+
+const NOTICE: &str = "terminating";
 
 /// Signalled, a launcher kills its ranks within seconds. Names are cut as the kernel cuts them.
 const LAUNCHERS: &[&str] = &[
@@ -23,6 +26,9 @@ const LAUNCHERS: &[&str] = &[
     // MPICH and Intel MPI
     "hydra_pmi_proxy",
     "hydra_bstrap_pr",
+    // PyTorch
+    "torchrun",
+    "pt_elastic",
     // The agent at the far end signals what runs there.
     STAND_IN,
     srun::NAME,
@@ -36,9 +42,15 @@ const SHELLS: &[&str] = &["sh", "ash", "bash", "busybox", "csh", "dash", "ksh", 
 ///
 /// `remote_commands` are the shells that the agent started for a launcher.
 pub fn announce(remote_commands: &[Pid]) {
+    // A pod that has no such folder has no srun to read it.
+    let _ = std::fs::write(home().join(NOTICE), "");
     for process in recipients(&Tree::read(), remote_commands) {
         process.signal(Signal::TERM);
     }
+}
+
+pub fn is_announced() -> bool {
+    home().join(NOTICE).exists()
 }
 
 /// Parents come first, so that a script does not go on to its next line when its program ends.

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
+use super::task::STEP_VARIABLE;
 use crate::allocation::Allocation;
 
 const MAX_TASKS: u32 = 1_000_000;
@@ -85,6 +86,12 @@ impl Wish {
                 .map(|each| each.saturating_mul(slots))
                 .or(inherited("SLURM_GPUS_ON_NODE"))
         };
+        // A step within a step keeps its parent's GPUs.
+        let task_gpus = options
+            .gpus
+            .filter(|_| tasks == 1)
+            .or(options.gpus_per_task)
+            .filter(|_| env::var_os(STEP_VARIABLE).is_none());
         let wish = Self {
             tasks,
             task_cores: options
@@ -92,7 +99,7 @@ impl Wish {
                 .or(exported.and_then(NonZeroU32::new))
                 .unwrap_or(*task_cores)
                 .get(),
-            task_gpus: options.gpus.filter(|_| tasks == 1).or(options.gpus_per_task).unwrap_or(0),
+            task_gpus: task_gpus.unwrap_or(0),
             gpus: slots.iter().map(|it| gpus(it).unwrap_or(MAX_GPUS)).collect(),
             usual: Some(slots).filter(|it| {
                 it.iter().sum::<u32>() == tasks && nodes.is_none_or(|nodes| nodes == all)

@@ -182,9 +182,9 @@ fn least(range: &str) -> Result<NonZeroU32, std::num::ParseIntError> {
     range.split_once('-').map_or(range, |(least, _)| least).parse()
 }
 
-/// As in `2`, `gpu`, `gpu:2` or `gpu:a100:2`.
+/// As in `2`, `gpu` or `tmp:1G,gpu:a100:2`.
 fn gpu_count(text: &str) -> Result<u32, std::convert::Infallible> {
-    let last = text.rsplit(':').next().and_then(|count| count.parse().ok());
-    let is_gpu = text.starts_with("gpu") || !text.contains(':');
-    Ok(if is_gpu && text != "none" { last.unwrap_or(1) } else { 0 })
+    let count = |item: &str| item.rsplit(':').next()?.parse().ok();
+    let named = text.split(',').find(|item| item.split(':').next() == Some("gpu"));
+    Ok(named.map(|item| count(item).unwrap_or(1)).or(text.parse().ok()).unwrap_or(0))
 }

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
-use crate::process::{Signals, shell_code};
+use crate::process::{Signals, shell_code, termination};
 
 /// A longer line may be broken by another task's.
 const LONGEST_LINE: usize = 1 << 16;
@@ -23,13 +23,19 @@ const LONGEST_LINE: usize = 1 << 16;
 /// A prompt or a progress bar has no end of line, and is passed on after this long.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// For how long a task's output may go on after the task.
+const LINGER: Duration = Duration::from_secs(2);
+
 /// Returns the highest exit code, as srun does. `label` goes before each line.
 pub async fn run(commands: Vec<Command>, label: &str, stops_at_failure: bool) -> Result<u8> {
     let mut signals = Signals::catch()?;
     // Each program and its children form a group, unless that would bar it from the terminal.
     let has_groups = !io::stdin().is_terminal();
     let kill = move |pid, signal| {
-        _ = if has_groups { kill_process_group(pid, signal) } else { kill_process(pid, signal) }
+        // A warning would be fatal to a child that has no handler for it.
+        let is_for_all =
+            has_groups && [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT].contains(&signal);
+        _ = if is_for_all { kill_process_group(pid, signal) } else { kill_process(pid, signal) }
     };
     let (mut running, mut pids) = (FuturesUnordered::new(), Vec::new());
     for (nth, mut command) in commands.into_iter().enumerate() {
@@ -40,8 +46,7 @@ pub async fn run(commands: Vec<Command>, label: &str, stops_at_failure: bool) ->
             command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
         let mut child = spawned
             .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
-        let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        pids.push(pid);
+        pids.push(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         running.push(async move {
@@ -52,10 +57,8 @@ pub async fn run(commands: Vec<Command>, label: &str, stops_at_failure: bool) ->
                 status = child.wait() => status,
                 _ = &mut output => child.wait().await,
             };
-            // As in Slurm, what a task leaves in the background ends with it.
-            pid.filter(|_| has_groups).into_iter().for_each(|pid| kill(pid, Signal::KILL));
             if !output.is_terminated() {
-                tokio::select! { biased; _ = output => {}, () = sleep(PATIENCE * 4) => {} }
+                tokio::select! { biased; _ = output => {}, () = give_up_on_leftovers() => {} }
             }
             (nth, status)
         });
@@ -79,6 +82,15 @@ pub async fn run(commands: Vec<Command>, label: &str, stops_at_failure: bool) ->
                 }
             }
         }
+    }
+}
+
+/// What a task leaves in the background may hold its output open for ever. When the pod is ending,
+/// that may be a program that is saving its work.
+async fn give_up_on_leftovers() {
+    sleep(LINGER).await;
+    if termination::is_announced() {
+        std::future::pending().await
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Step {
     /// By node.
     tasks: Vec<u32>,
     gpus: Vec<Vec<u32>>,
-    /// The variables that the script has removed.
+    /// The variables that the script has removed, apart from Slurm's, which a step sets anew.
     unset: Vec<OsString>,
     label: bool,
     output: Option<String>,
@@ -54,6 +54,7 @@ impl Step {
                 .unset()
                 .into_iter()
                 .filter(|name| options.exported().all(|it| name != it.0))
+                .filter(|name| !name.as_encoded_bytes().starts_with(b"SLURM"))
                 .collect(),
             label: options.label,
             output: options.output.clone(),
