@@ -12,7 +12,7 @@ fn committed_manifests_match_the_types() {
 
 #[test]
 fn each_crd_fits_the_annotation_that_client_side_apply_keeps_it_in() {
-    for (path, yaml) in files() {
+    for (path, yaml) in files().into_iter().filter(|(path, _)| !path.ends_with("api.md")) {
         let document: serde_json::Value = serde_saphyr::from_str(&yaml).unwrap();
         assert!(document.to_string().len() < 256 << 10, "{} is too large", path.display());
     }
