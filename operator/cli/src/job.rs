@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use berth_controller::{active_indices, task_cpu};
+use berth_controller::{active_indices, task_cpu, walltime_refusal};
 use berth_crds::{HpcJob, HpcJobSpec, HpcJobStatus, Reason, labels, quantity};
 use futures::{Stream, StreamExt, TryStreamExt, future};
 use itertools::{Either, Itertools};
@@ -159,11 +159,7 @@ impl Job {
                         | AdmissionPending
                 )
         };
-        let is_refused = job
-            .status
-            .conditions
-            .iter()
-            .any(|it| it.type_ == "WalltimeChanged" && it.status == "False");
+        let is_refused = walltime_refusal(&job.status).is_some();
         if is_refused || !job.status.reason.is_none_or(passes) {
             print::warn(format!("{} is {}", job.name_any(), job.state()));
         }

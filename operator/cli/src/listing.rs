@@ -46,18 +46,18 @@ pub struct Row {
 }
 
 /// What comes with each row, from the cheapest: nothing, [`Metadata`] or the whole object.
-pub trait Detail: Clone + DeserializeOwned + PartialEq {
+pub trait Detail: Clone + DeserializeOwned {
     const INCLUDED: &str;
 
     fn namespace(&self) -> Option<&str>;
 }
 
-#[derive(Clone, Deserialize, PartialEq)]
+#[derive(Clone, Deserialize)]
 pub struct Metadata {
     metadata: Place,
 }
 
-#[derive(Clone, Deserialize, PartialEq)]
+#[derive(Clone, Deserialize)]
 struct Place {
     namespace: String,
 }

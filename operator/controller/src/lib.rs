@@ -38,6 +38,7 @@ pub use self::{
         task_cpu,
     },
     layout::{Layout, Manifests},
+    lifecycle::conditions::walltime_refusal,
     model::{array::load as active_indices, lap::digest, reservation::windows_of},
     operator::run,
     schedule::count,

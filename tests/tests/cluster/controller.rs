@@ -38,6 +38,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpStream, ToSocketAddrs},
+};
 
 use crate::jobs::{Jobs, fields};
 
@@ -55,6 +59,14 @@ struct Site {
 /// Nodes `n1`, `n2` and so on, of 4 cores and 16 GiB.
 fn plain_nodes(count: u32) -> impl Iterator<Item = SimulatedNode> {
     (1..=count).map(|number| SimulatedNode::new(format!("n{number}")))
+}
+
+/// The whole answer to a request such as `GET /healthz`.
+async fn http(server: impl ToSocketAddrs, request: &str, host: &str) -> Result<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(server).await?, String::new());
+    stream.write_all(format!("{request} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).await?;
+    stream.read_to_string(&mut answer).await?;
+    Ok(answer)
 }
 
 impl Site {

@@ -139,10 +139,9 @@ impl Options {
             }
             Some(script) => {
                 // Grid Engine's -S prevails over the script's own line, which PBS's shell obeys.
-                let prevails =
-                    script.dialect == Dialect::GridEngine || interpreter(&script.text).is_none();
                 let shell = request.shell.as_ref().filter(|&it| {
-                    prevails && interpreter(&script.text).is_none_or(|own| own[0] != it)
+                    interpreter(&script.text)
+                        .is_none_or(|own| script.dialect == Dialect::GridEngine && own[0] != it)
                 });
                 spec.script =
                     Some(shell.map(|it| format!("#!{it}\n")).unwrap_or_default() + &script.text);

@@ -7,12 +7,8 @@ use berth_crds::{Phase, Reason};
 use berth_lab::{Browser, SimulatedNode};
 use fantoccini::Locator;
 use k8s_openapi::jiff::Timestamp;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
 
-use super::Site;
+use super::{Site, http};
 use crate::{jobs::assert_mentions, terminal::Terminal};
 
 const MARKUP: &str = "<img src=x onerror=\"document.title='run'\">";
@@ -110,13 +106,8 @@ async fn it_answers_only_reads_for_loopback_with_the_secret_and_shows_a_user_no_
         Terminal::of(&site.plane, "ann", "ocean").await?.start("berth dashboard")?;
     let address = dashboard.line_with("http://").await?;
     let (server, secret) = address["http://".len()..].split_once('/').context("a path")?;
-    let ask = async |request: &str, host: &str| {
-        let (mut stream, mut answer) = (TcpStream::connect(server).await?, String::new());
-        stream.write_all(format!("{request} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).await?;
-        stream.read_to_string(&mut answer).await.map(|_| answer)
-    };
     let view = format!("GET /{secret}view?hours=6");
-    let page = ask(&view, "localhost:9").await?;
+    let page = http(server, &view, "localhost:9").await?;
     for part in
         ["200 OK", "default-src 'none'", "ocean/own", "maintenance: patching", "Only the jobs of"]
     {
@@ -129,7 +120,11 @@ async fn it_answers_only_reads_for_loopback_with_the_secret_and_shows_a_user_no_
         ("GET /view", server, "404"),
         (&format!("POST /{secret}view"), server, "405"),
     ] {
-        assert_eq!(ask(request, host).await?.split(' ').nth(1), Some(code), "{request} for {host}");
+        assert_eq!(
+            http(server, request, host).await?.split(' ').nth(1),
+            Some(code),
+            "{request} for {host}"
+        );
     }
     Ok(())
 }

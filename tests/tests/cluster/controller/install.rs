@@ -5,18 +5,12 @@ use berth_crds::Reason;
 use berth_lab::{
     ControlPlane, Operator, Program, Run, Signal, SimulatedNode, repository, wait_for,
 };
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
 
-use super::{Site, plain_nodes};
+use super::{Site, http, plain_nodes};
 use crate::jobs::{assert_mentions, nodes};
 
 async fn is_ok(operator: &Operator, path: &str) -> Result<bool> {
-    let (mut stream, mut response) = (TcpStream::connect(operator.address()).await?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
-    stream.read_to_string(&mut response).await?;
+    let response = http(operator.address(), &format!("GET {path}"), "localhost").await?;
     Ok(response.starts_with("HTTP/1.0 200"))
 }
 

@@ -4,23 +4,15 @@ use anyhow::Result;
 use berth_crds::{Phase, Reason};
 use berth_lab::{Run, promtool, repository, wait_for};
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
 
-use super::Site;
+use super::{Site, http};
 use crate::jobs::assert_mentions;
 
 const ALL_ON: &str = "--set=monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.grafanaDashboard=true,monitoring.labels.release=prom";
 
 impl Site {
     async fn metrics(&self) -> Result<String> {
-        let (mut stream, mut page) =
-            (TcpStream::connect(self.operator.address()).await?, String::new());
-        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await?;
-        stream.read_to_string(&mut page).await?;
-        Ok(page)
+        http(self.operator.address(), "GET /metrics", "localhost").await
     }
 }
 
