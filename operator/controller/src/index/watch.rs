@@ -1,14 +1,17 @@
 //! The watches that feed the index.
 
+use std::time::{Duration, Instant};
+
 use futures::StreamExt;
 use kube::{
     Api, Client, Resource,
     runtime::{WatchStreamExt, watcher},
 };
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tracing::warn;
 
 use super::Change;
+use crate::backoff::Backoff;
 use crate::model::{
     View,
     account::Account,
@@ -21,6 +24,9 @@ use crate::model::{
     queue::Queue,
     reservation::Reservation,
 };
+
+const RELIST: Backoff =
+    Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
 
 pub enum Update {
     Job(Change<Job>),
@@ -72,17 +78,26 @@ async fn watch<V: View>(
     wrap: fn(Change<V>) -> Update,
 ) {
     let api = Api::<V::Object>::all(client);
-    let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(event) => {
-                if updates.send(wrap(Change::from_watch(event))).await.is_err() {
-                    return;
+    let mut failures = 0;
+    loop {
+        let mut events = watcher(api.clone(), watcher::Config::default()).default_backoff().boxed();
+        let began = Instant::now();
+        while let Some(event) = events.next().await {
+            let error = match event {
+                Ok(event) => {
+                    updates.send(wrap(Change::from_watch(event))).await.ok();
+                    continue;
                 }
-            }
-            Err(error) => {
-                warn!(kind = %V::Object::kind(&()), %error, "a watch failed and will resume")
+                Err(error) => error,
+            };
+            warn!(kind = %V::Object::kind(&()), %error, "a watch failed and will resume");
+            if let watcher::Error::WatchStartFailed(_) = error {
+                break;
             }
         }
+        // Nothing would tell when a refused watch has caught up, and the end of a list does.
+        updates.send(wrap(Change::ListBegan)).await.ok();
+        failures = if began.elapsed() < RELIST.longest { failures + 1 } else { 0 };
+        sleep(RELIST.after(failures)).await;
     }
 }
