@@ -32,6 +32,12 @@ users:
   # [system:serviceaccount:portal:portal].
   delegates: []
 
+extender:
+  # Advise kube-scheduler, through the Service berth-extender.
+  enabled: false
+  # A fixed address for that Service, as kube-scheduler often cannot use the cluster's DNS.
+  clusterIP: ""
+
 monitoring:
   # These two need the Prometheus Operator's CRDs.
   serviceMonitor: false

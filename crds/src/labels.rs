@@ -30,3 +30,24 @@ pub const NUMBER: &str = "berth.dev/number";
 
 /// On such a job, its name without that number. Several jobs may share it.
 pub const TITLE: &str = "berth.dev/title";
+
+/// With the value "false", this annotation keeps Cluster Autoscaler from removing the pod's node.
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+/// The `schedulerName` by which other controllers' pods ask Berth to place them.
+pub const SCHEDULER: &str = "berth";
+
+/// On such a pod, as a label or an annotation: the pods of a namespace that start together.
+pub const GANG_NAME: &str = "berth.dev/gang-name";
+
+/// How many of them there must be. This and the next three may be on the pod's Job instead.
+pub const GANG_SIZE: &str = "berth.dev/gang-size";
+pub const QUEUE: &str = "berth.dev/queue";
+pub const WALLTIME: &str = "berth.dev/walltime";
+pub const ACCOUNT: &str = "berth.dev/account";
+
+/// On a ProvisioningRequest and its pods: a digest of the demand that it stands for.
+pub const ORDER: &str = "berth.dev/order";
+
+/// On the operator's pod that answers as an extender.
+pub const LEADER: &str = "berth.dev/leader";

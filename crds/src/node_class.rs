@@ -2,6 +2,8 @@
 
 mod status;
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -85,6 +87,32 @@ pub struct NodeClassSpec {
     /// How nodes on which jobs run several times longer than elsewhere are avoided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slow_nodes: Option<SlowNodes>,
+
+    /// If set, a gang that lacks capacity asks for more of these nodes with a ProvisioningRequest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<Autoscaling>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Autoscaling {
+    /// How the autoscaler is to provide the nodes. Left out:
+    /// best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::object_name")]
+    pub provisioning_class_name: Option<String>,
+
+    /// Passed to the autoscaler as the request's parameters.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 100, "additionalProperties" = {"type": "string", "maxLength": 255}))]
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl Autoscaling {
+    pub fn provisioning_class(&self) -> &str {
+        let named = self.provisioning_class_name.as_deref();
+        named.unwrap_or("best-effort-atomic-scale-up.autoscaling.x-k8s.io")
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -40,6 +40,11 @@ pub struct ControlPlane {
     pub(crate) scratch: Scratch,
 }
 
+/// A further program of the control plane. Killed when dropped.
+pub struct Component {
+    _daemon: Daemon,
+}
+
 impl ControlPlane {
     pub async fn start() -> Result<Self> {
         let port = ReservedPort::new()?;
@@ -158,6 +163,27 @@ impl ControlPlane {
     /// ServiceAccount. Returns once it listens, or has exited.
     pub async fn start_operator(&self, args: &[&str]) -> Result<Operator> {
         Operator::start(self, args).await
+    }
+
+    /// Runs kube-scheduler with `args` added, until the result is dropped.
+    pub fn start_scheduler(&self, args: &[&str]) -> Result<Component> {
+        self.start_component("kube-scheduler", args)
+    }
+
+    /// Runs some of kube-controller-manager's controllers, until the result is dropped.
+    pub fn start_controllers(&self, names: &str, args: &[&str]) -> Result<Component> {
+        let only = format!("--controllers={names}");
+        let own = [&only, "--flex-volume-plugin-dir=volume-plugins"];
+        self.start_component("kube-controller-manager", &[&own, args].concat())
+    }
+
+    /// With its rate limit lifted.
+    fn start_component(&self, program: &str, args: &[&str]) -> Result<Component> {
+        let mut command = self.command(self.tools.join(program));
+        command.arg("--kubeconfig").arg(self.kubeconfig()).args(args);
+        command.args(["--leader-elect=false", "--secure-port=0"]);
+        command.args(["--kube-api-qps=10000", "--kube-api-burst=10000"]);
+        Ok(Component { _daemon: self.scratch.spawn(program, &mut command)? })
     }
 
     /// Pods are refused without it, and there may be no controller manager to make it.

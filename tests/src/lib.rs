@@ -20,7 +20,7 @@ mod workspace;
 
 pub use browser::Browser;
 pub use cluster::Cluster;
-pub use control_plane::{ControlPlane, NAMESPACE, RELEASE};
+pub use control_plane::{Component, ControlPlane, NAMESPACE, RELEASE};
 pub use debian::Stack;
 pub use host::command::Run;
 pub use host::progress;

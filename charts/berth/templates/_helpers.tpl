@@ -28,6 +28,7 @@ image: {{ include "berth.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 env:
   - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   - {name: BERTH_LOG, value: {{ .Values.log.level | quote }}}
   - {name: BERTH_LOG_FORMAT, value: {{ .Values.log.format }}}
 resources: {{ toJson .Values.resources }}

@@ -34,6 +34,10 @@ spec:
             - --node-timeout={{ .Values.jobs.nodeTimeout }}
             - --max-disruptions={{ .Values.jobs.maxDisruptions }}
             - --half-life={{ .Values.fairShare.halfLife }}
+            {{- if .Values.extender.enabled }}
+            - --extender
+            - --pod=$(POD_NAME)
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -288,6 +288,7 @@ pub enum Reason {
     Dependency,
     DependencyFailed,
     Volume,
+    Devices,
     AdmissionDenied,
     AdmissionPending,
     Suspended,

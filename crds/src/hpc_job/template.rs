@@ -58,8 +58,8 @@ fn metadata_map_schema(generator: &mut SchemaGenerator) -> Schema {
 }
 
 fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
-    const USE_NODE_RULES: &str =
-        "is not supported yet: use nodeSelector, required node affinity or spec.tasksPerNode";
+    const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+    const NO_PREFERENCES: &str = "Berth follows no preferences: use the required form";
 
     let schema = Borrowed::of::<PodSpec>(generator)
         .set("", "required", Vec::<String>::new())
@@ -74,15 +74,16 @@ fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
         .forbid("resources", "use spec.resources and spec.resourcesPerNode")
         .forbid("ephemeralContainers", "a new pod cannot have them: use kubectl debug")
         .require("restartPolicy", "self == 'Never'", "must be Never: use spec.retries")
-        .forbid("affinity.podAffinity", USE_NODE_RULES)
-        .forbid("affinity.podAntiAffinity", USE_NODE_RULES)
-        .forbid(
-            "affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution",
-            USE_NODE_RULES,
+        .forbid(&format!("affinity.nodeAffinity.{PREFERRED}"), NO_PREFERENCES)
+        .forbid(&format!("affinity.podAffinity.{PREFERRED}"), NO_PREFERENCES)
+        .forbid(&format!("affinity.podAntiAffinity.{PREFERRED}"), NO_PREFERENCES)
+        .set("topologySpreadConstraints", "maxItems", 8)
+        .require(
+            "topologySpreadConstraints.[].whenUnsatisfiable",
+            "self == 'DoNotSchedule'",
+            "Berth follows no preferences: use DoNotSchedule",
         )
-        .forbid("topologySpreadConstraints", USE_NODE_RULES)
-        .forbid("resourceClaims", "is not supported yet: ask for devices in spec.resources")
-        .forbid("volumes.[].ephemeral", "is not supported yet: use an emptyDir or a bound claim")
+        .set("resourceClaims", "maxItems", 32)
         .require(
             "containers.[]",
             &format!("self.name == '{MAIN_CONTAINER}' || has(self.image)"),

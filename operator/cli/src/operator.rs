@@ -47,6 +47,14 @@ pub struct Options {
     #[arg(long, value_name = "TIME", default_value = "15s")]
     lease_duration: Walltime,
 
+    /// Advise kube-scheduler, at /extender on the --listen address
+    #[arg(long)]
+    extender: bool,
+
+    /// The pod that this runs in, which is labelled for the extender's Service while it leads
+    #[arg(long, value_name = "NAME", requires = "extender")]
+    pod: Option<String>,
+
     #[command(flatten)]
     logging: logging::Options,
 }
@@ -64,6 +72,8 @@ impl Options {
             node_timeout: self.node_timeout.duration(),
             max_disruptions: self.max_disruptions,
             half_life: self.half_life.seconds(),
+            extender: self.extender,
+            pod: self.pod,
         };
         let shutdown = CancellationToken::new();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {

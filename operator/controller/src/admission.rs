@@ -12,8 +12,9 @@ use crate::{
     backoff::Backoff,
     model::{
         job::{Fingerprint, Job},
+        party::Party,
         policy::Limits,
-        profile::Profile,
+        profile::{Claims, Profile},
     },
 };
 
@@ -26,9 +27,32 @@ const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duratio
 pub struct Probe {
     pub ticket: Ticket,
     pub namespace: String,
-    pub spec: Arc<HpcJobSpec>,
-    pub limits: Limits,
-    pub pod: Pod,
+    pub subject: Subject,
+}
+
+pub enum Subject {
+    Job {
+        spec: Arc<HpcJobSpec>,
+        limits: Limits,
+        pod: Box<Pod>,
+    },
+    /// Their pods have passed admission, so only their claims are looked up.
+    Guests(Arc<Party>),
+}
+
+impl Subject {
+    /// A stand-in for when the answer is not to be had.
+    pub fn stand_in(self, namespace: &str) -> Option<Profile> {
+        match self {
+            Self::Job { spec, limits, pod } => {
+                Some(Profile::as_built(&spec, limits, namespace, *pod))
+            }
+            Self::Guests(party) => Profile::of_guests(
+                namespace,
+                party.roles().iter().map(|it| (it, Claims::default())),
+            ),
+        }
+    }
 }
 
 /// A spec, and a digest of what a route adds to its pods.
@@ -153,6 +177,16 @@ impl Admissions {
 
     pub fn forget_namespace(&mut self, namespace: &str) {
         self.entries.retain(|_, entry| entry.namespace != namespace);
+    }
+
+    /// Call this when a claim of the namespace may have been tied to a node, or freed.
+    pub fn forget_claims(&mut self, namespace: &str) {
+        self.entries.retain(|_, entry| match &entry.answer {
+            Some(Answer::Admitted(it) | Answer::OverQuota(it, _)) => {
+                !it.is_provisional || entry.namespace != namespace
+            }
+            _ => true,
+        });
     }
 
     /// Drops old answers that no job has looked up since the last call.

@@ -3,14 +3,17 @@
 //! Each turn takes in whatever has happened, plans if that could matter, and sends off the next
 //! step of each job that it touched. A job has one step under way at most.
 
+mod advice;
 mod alarms;
 mod archive;
 mod arrays;
 mod dispatch;
 mod errands;
 mod forecasts;
+mod guests;
 mod ledgers;
 mod observe;
+mod orders;
 mod reports;
 mod settle;
 
@@ -36,6 +39,7 @@ use self::{
     arrays::Arrays,
     errands::Errands,
     forecasts::Forecasts,
+    orders::Orders,
     reports::Reports,
     settle::{Failure, Report},
 };
@@ -44,6 +48,7 @@ use crate::{
     books::Books,
     dependencies::Dependencies,
     executor::Executor,
+    extender::{Desk, Question},
     health::Readiness,
     index::{Index, Watches},
     lifecycle::Memory,
@@ -86,6 +91,8 @@ pub struct Engine {
     forecasts: Forecasts,
     archive: Archive,
     reports: Reports,
+    orders: Orders,
+    questions: Vec<Question>,
 }
 
 impl Engine {
@@ -112,18 +119,28 @@ impl Engine {
             forecasts: Forecasts::default(),
             archive: Archive::default(),
             reports: Reports::default(),
+            orders: Orders::default(),
+            questions: Vec::new(),
         }
     }
 
-    pub async fn run(mut self, client: &Client, ready: &Readiness, shutdown: &CancellationToken) {
+    pub async fn run(
+        mut self,
+        client: &Client,
+        ready: &Readiness,
+        desk: &Desk,
+        shutdown: &CancellationToken,
+    ) {
         // Begun only now, the watches show everything that earlier leaders wrote.
         let mut watches = Watches::start(client);
         shutdown.run_until_cancelled(self.load_archive()).await;
+        let mut questions = desk.open();
         loop {
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 Some(update) = watches.updates.recv() => self.observe(update),
                 Some(report) = self.tasks.join_next() => self.settle(report.expect("a step panicked")),
+                Some(question) = questions.recv() => self.questions.push(question),
                 () = sleep(self.alarms.until_next(Timestamp::now())) => {}
             }
             // Bounded, so that a stream of changes cannot put planning off for ever.
@@ -137,6 +154,7 @@ impl Engine {
             ready.set(self.index.is_synced());
         }
         ready.set(false);
+        drop(questions);
         self.save_archive(true);
         timeout(DRAIN, self.tasks.join_all()).await.ok();
     }
@@ -147,6 +165,7 @@ impl Engine {
                 Alarm::Plan => self.needs_plan = true,
                 Alarm::Forecast => self.needs_plan |= self.forecasts.next.is_none(),
                 Alarm::Errands | Alarm::Archive | Alarm::Reports | Alarm::Ledgers => {}
+                Alarm::Orders => self.orders.are_stale = true,
                 Alarm::Renewal => self.reports.are_stale = true,
                 Alarm::Job(key) => {
                     self.needs_plan |= self.failing.contains_key(&key);
@@ -155,8 +174,9 @@ impl Engine {
             }
         }
         if !self.index.is_synced() {
-            return;
+            return self.questions.clear();
         }
+        self.regroup_guests();
         if std::mem::take(&mut self.needs_linking) {
             self.index.link();
         }
@@ -168,6 +188,7 @@ impl Engine {
             self.metrics.on_pass(began.elapsed());
             self.rest_until = Timestamp::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         }
+        self.advise();
         // An index touches its array.
         while !self.touched.is_empty() {
             for key in std::mem::take(&mut self.touched)
@@ -180,6 +201,7 @@ impl Engine {
         }
         self.report_on_policy();
         self.write_ledgers();
+        self.keep_orders();
         self.run_errands();
         self.run_forecast();
         self.save_archive(false);
@@ -222,7 +244,7 @@ impl Engine {
             self.report_on_reservation(reservation, status);
         }
         outputs.turns.iter().for_each(|turn| self.on_turn(turn));
-        self.reports.are_stale = true;
+        (self.reports.are_stale, self.orders.are_stale) = (true, true);
         self.forecasts.next = outputs.forecast;
     }
 

@@ -1,9 +1,13 @@
 //! The API writes. The executor decides nothing: it does what a step says, and reports back.
 
+mod devices;
 pub mod events;
 mod gate;
+mod guests;
 mod history;
+mod orders;
 mod probe;
+mod volumes;
 
 use std::collections::HashSet;
 
@@ -52,6 +56,8 @@ pub enum Outcome {
     KeysCreated(Result<(), Error>),
     PodsCreated(Vec<PodResult>),
     PodsChanged(Vec<PodResult>),
+    Seated(Vec<PodResult>),
+    Bound(Vec<Result<String, Error>>),
 }
 
 impl Executor {
@@ -74,6 +80,8 @@ impl Executor {
             Step::PublishGang { pod, gang } => {
                 Outcome::PodsChanged(vec![self.publish_gang(namespace, pod, gang).await])
             }
+            Step::Seat(patches) => Outcome::Seated(self.seat(namespace, patches).await),
+            Step::Bind(bindings) => Outcome::Bound(self.bind(namespace, bindings).await),
             Step::Expire(job) => Outcome::Expired(self.delete_job(&job).await),
             Step::Tidy(chores) => Outcome::PodsChanged(self.tidy(namespace, chores).await),
         }
@@ -205,6 +213,8 @@ impl Executor {
                     .await
                 }
                 Chore::Release => self.patch_pod(namespace, &pod, remove_finalizer()).await,
+                Chore::Unseat => self.unseat(namespace, &pod).await,
+                Chore::Tell(patch, news) => self.tell(namespace, &pod, patch, news).await,
             };
             (pod, result)
         };

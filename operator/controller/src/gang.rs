@@ -1,6 +1,7 @@
 //! How a job's tasks become pods.
 
 mod draft;
+pub mod handover;
 mod identity;
 mod names;
 pub mod output;
@@ -19,6 +20,7 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 pub use self::{
     draft::{AGENT_CONTAINER, DEADLINE_ANNOTATION, GANG_ANNOTATION},
     identity::Identity,
+    names::label as name_label,
     pod::Blueprint,
 };
 use crate::model::{policy::Limits, resource::named_amounts};

@@ -30,7 +30,7 @@ impl Readiness {
     }
 }
 
-pub async fn serve(address: &str, metrics: Metrics) -> io::Result<Readiness> {
+pub async fn serve(address: &str, metrics: Metrics, others: Router) -> io::Result<Readiness> {
     let listener = TcpListener::bind(address).await?;
     let readiness = Readiness::default();
     let scrape = async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.encode());
@@ -38,7 +38,8 @@ pub async fn serve(address: &str, metrics: Metrics) -> io::Result<Readiness> {
         .route("/metrics", get(scrape))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready));
-    tokio::spawn(axum::serve(listener, routes.with_state(readiness.clone())).into_future());
+    let routes = routes.with_state(readiness.clone()).merge(others);
+    tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(readiness)
 }
 

@@ -1,5 +1,6 @@
 //! The cluster as last seen.
 
+mod guests;
 mod jobs;
 mod store;
 mod watch;
@@ -22,11 +23,13 @@ pub use self::{
 use crate::model::{
     Key,
     account::Account,
+    device::{Allocation, Slice},
     identity::{Namespace, Policy, PolicyBinding, USER_POLICY},
     job::LiveJob,
     license::License,
     member::Membership,
     node::{Node, NodeClass},
+    order::Request,
     pod::Pod,
     policy::{LimitRange, Limits, ResourceQuota},
     queue::Queue,
@@ -49,7 +52,10 @@ pub struct Index {
     pub reservations: Store<Reservation>,
     pub quotas: Store<ResourceQuota>,
     pub limit_ranges: Store<LimitRange>,
-    /// Berth's own pods, by job and then by name.
+    pub slices: Store<Slice>,
+    pub allocations: Store<Allocation>,
+    pub requests: Store<Request>,
+    /// The pods that Berth has placed, by job and then by name.
     gangs: BTreeMap<Key, BTreeMap<String, Arc<Pod>>>,
     /// By queue.
     routings: HashMap<String, Routing>,
@@ -71,12 +77,16 @@ impl Index {
             && self.reservations.is_synced()
             && self.quotas.is_synced()
             && self.limit_ranges.is_synced()
+            && self.slices.is_synced()
+            && self.allocations.is_synced()
+            && self.requests.is_synced()
     }
 
     pub fn apply_pod(&mut self, change: Change<Pod>) -> Vec<Delta<Pod>> {
         let deltas = self.pods.apply(change);
         let job = |pod: &Arc<Pod>| pod.membership.as_ref().map(|it| it.job.clone());
-        for Delta { key, old, new } in &deltas {
+        for delta @ Delta { key, old, new } in &deltas {
+            self.jobs.guests.observe(delta);
             if let Some(job) = old.as_ref().and_then(job)
                 && let Some(gang) = self.gangs.get_mut(&job)
                 && gang.remove(&key.id).is_some()

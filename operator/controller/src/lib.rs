@@ -15,6 +15,7 @@ mod client;
 mod dependencies;
 mod engine;
 mod executor;
+mod extender;
 mod gang;
 mod health;
 mod index;

@@ -8,6 +8,7 @@ mod attempt;
 mod billing;
 pub mod conditions;
 mod expiry;
+mod guests;
 mod judge;
 mod launch;
 mod preemption;
@@ -24,7 +25,10 @@ use std::{
 };
 
 use berth_crds::{HpcJobStatus, Phase, Reason};
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::{Binding, Pod},
+    jiff::Timestamp,
+};
 use kube::api::ObjectMeta;
 
 use self::judge::Judgement;
@@ -79,6 +83,9 @@ pub enum Step {
         pod: String,
         gang: String,
     },
+    /// Patch each pod of a party with its ticket.
+    Seat(Vec<(String, serde_json::Value)>),
+    Bind(Vec<Binding>),
     Tidy(Vec<(String, Chore)>),
     /// Delete this version of a finished job.
     Expire(Arc<Job>),
@@ -98,6 +105,8 @@ pub struct Memory {
     pub keys_created: bool,
     /// The pods that have existed, by attempt and index. One that is missing now was lost.
     pub seen: HashSet<(u32, u32)>,
+    /// The guests that have been bound, which the watch may not show yet.
+    pub bound: HashSet<String>,
     /// Why the current attempt's pods cannot be created.
     pub refusal: Option<Ending>,
     /// For an index, an attempt that is over and how it ended.
@@ -157,6 +166,7 @@ impl Situation<'_> {
 
     fn advance(self, job: &Arc<Job>) -> Next {
         match (job.live(), &job.spec, &job.status) {
+            (Some(live), ..) if let Some(party) = &job.party => self.advance_party(live, party),
             (Some(job), ..) if job.is_array() && !job.status.phase.is_final() => {
                 self.advance_array(job)
             }

@@ -2,13 +2,18 @@
 
 pub mod account;
 pub mod array;
+pub mod device;
 pub mod end;
+pub mod guest;
 pub mod identity;
 pub mod job;
 pub mod lap;
 pub mod license;
 pub mod member;
+pub mod neighbours;
 pub mod node;
+pub mod order;
+pub mod party;
 pub mod pod;
 pub mod policy;
 pub mod profile;
@@ -62,6 +67,9 @@ pub trait View: Sized + Send + Sync + 'static {
         + fmt::Debug
         + Send
         + 'static;
+
+    /// A cluster that does not serve the kind counts as having none.
+    const IS_OPTIONAL: bool = false;
 
     /// `None` treats the object as absent.
     fn of(object: Self::Object) -> Option<Self>;

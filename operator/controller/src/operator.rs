@@ -3,13 +3,20 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use axum::Router;
 use kube::Config;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Settings, connect, engine::Engine, executor::Executor, health, lease::Election,
-    metrics::Metrics, setup,
+    Settings, connect,
+    engine::Engine,
+    executor::Executor,
+    extender::{Desk, advertise},
+    health,
+    lease::Election,
+    metrics::Metrics,
+    setup,
 };
 
 /// Runs until `shutdown` is cancelled.
@@ -26,12 +33,19 @@ pub async fn run(
     let settings = Arc::new(settings);
 
     let metrics = Metrics::default();
-    let ready = health::serve(&settings.listen, metrics.clone())
+    let desk = Desk::default();
+    let extender = if settings.extender { desk.routes() } else { Router::new() };
+    let ready = health::serve(&settings.listen, metrics.clone(), extender)
         .await
         .with_context(|| format!("cannot listen on {}", settings.listen))?;
     shutdown.run_until_cancelled(setup::check_crds(&client)).await.transpose()?;
 
-    while let Some(term) = shutdown.run_until_cancelled(election.win(&ready)).await {
+    loop {
+        let standing_by = async {
+            advertise(&client, &settings, false).await;
+            election.win(&ready).await
+        };
+        let Some(term) = shutdown.run_until_cancelled(standing_by).await else { break };
         info!("leading");
         ready.set(false);
         metrics.set_leading(true);
@@ -40,7 +54,8 @@ pub async fn run(
             shutdown.run_until_cancelled(first_queue).await;
             let executor = Executor::new(client.clone(), term.clone(), metrics.clone());
             let engine = Engine::new(executor, settings.clone(), metrics.clone());
-            engine.run(&client, &ready, &shutdown).await;
+            let advertised = shutdown.run_until_cancelled(advertise(&client, &settings, true));
+            tokio::join!(engine.run(&client, &ready, &desk, &shutdown), advertised);
         };
         // On a task of its own, a renewal never waits for a long planning pass.
         let led = CancellationToken::new();

@@ -1,41 +1,63 @@
 //! A scheduling pass: from the index to the planner's snapshot, and from its plan to verdicts.
 
+mod advice;
 mod candidate;
 mod census;
 mod class_status;
 mod conflicts;
+mod devices;
 mod eligibility;
 mod experience;
 mod explain;
 mod extension;
 mod fleet;
 mod limits;
+mod neighbourhood;
+mod orders;
 mod placed;
 mod preemption;
 mod promise;
 mod reservations;
 mod room;
 mod screen;
+mod seating;
 mod slow;
+mod spread;
+mod starts;
 mod tenant;
+mod turns;
 mod verdict;
 mod vetting;
 mod victims;
+mod waits;
 
 use std::{collections::HashMap, sync::Arc};
 
 use berth_crds::{NodeClassStatus, Phase, ReservationStatus};
-use berth_scheduler::{self as planner, Decision, Explainer, Plan, Snapshot, Time};
+use berth_scheduler::{self as planner, Calendar, Decision, Outlook, Plan, Snapshot, Time};
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
-use smallvec::SmallVec;
 
 use self::{
-    candidate::Candidate, experience::Experience, fleet::Fleet, limits::Limits, promise::Standing,
-    reservations::Reserved, room::Room, screen::Screening, slow::SlowWatch, tenant::Tenant,
+    advice::Advisor,
+    candidate::Candidate,
+    devices::{Devices, Inventory},
+    experience::Experience,
+    fleet::Fleet,
+    limits::Limits,
+    promise::Standing,
+    reservations::Reserved,
+    room::Room,
+    screen::Screening,
+    seating::{Rebuffs, Seating},
+    slow::SlowWatch,
+    starts::Starts,
+    tenant::Tenant,
+    turns::Turns,
     vetting::Vetting,
 };
 pub use self::{
+    advice::Visitor,
     census::Census,
     eligibility::NodeTable,
     explain::count,
@@ -101,7 +123,7 @@ impl Outputs {
 
 /// All that it takes to estimate the starts of the jobs that a pass left waiting.
 pub struct Forecast {
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     plan: Plan,
     jobs: Vec<Arc<Job>>,
 }
@@ -119,6 +141,9 @@ impl Forecast {
 pub struct Scheduler {
     pub admissions: Admissions,
     pub experience: Experience,
+    pub inventory: Inventory,
+    pub rebuffs: Rebuffs,
+    advisor: Advisor,
     nodes: NodeTable,
     is_table_current: bool,
 }
@@ -142,6 +167,20 @@ impl Scheduler {
         Victims { index, table: &self.nodes, slow: &self.experience.slow }
     }
 
+    /// For each node, why an ordinary pod should keep off it. `None` while Berth cannot tell.
+    pub fn objections(
+        &mut self,
+        visitor: &Visitor,
+        nodes: &[String],
+        index: &Index,
+    ) -> Option<Vec<Option<&'static str>>> {
+        self.advisor.objections(visitor, nodes, &self.nodes, index)
+    }
+
+    pub fn scores(&self, visitor: &Visitor, nodes: &[String]) -> Vec<usize> {
+        advice::scores(visitor, nodes, &self.nodes)
+    }
+
     pub fn pass(&mut self, inputs: Inputs, trouble: impl Fn(&Key) -> Option<Trouble>) -> Outputs {
         let mut outputs = Outputs::default();
         let (mut candidates, mut vetting) = (Vec::new(), Vetting::default());
@@ -155,6 +194,11 @@ impl Scheduler {
                 job.status.not_before.as_ref().map(|it| it.0).filter(|&it| inputs.now < it);
             if not_before.is_some() {
                 outputs.again_by(not_before);
+                continue;
+            }
+            if let Some((waiting, until)) = self.rebuffs.in_force(&job.job.key, inputs.now) {
+                outputs.again_by(Some(until));
+                outputs.verdicts.push((job.job.key.clone(), Verdict::Wait(waiting.clone())));
                 continue;
             }
             let vetted = vetting.vet(job, inputs);
@@ -174,9 +218,10 @@ impl Scheduler {
             }
         }
         self.admissions.prune(inputs.now);
+        self.rebuffs.prune(inputs.index);
         self.experience.catch_up();
         if !std::mem::replace(&mut self.is_table_current, true) {
-            self.nodes = NodeTable::new(inputs.index);
+            (self.nodes, self.advisor.outlook) = (NodeTable::new(inputs.index), None);
         }
         outputs.turns = self.experience.slow.catch_up(&self.nodes, inputs.now);
         outputs.again_by(self.experience.slow.suspects.changes_at.and_then(timestamp));
@@ -189,12 +234,17 @@ impl Scheduler {
     fn place(&mut self, candidates: &[Candidate], inputs: Inputs, outputs: &mut Outputs) {
         let extending = extension::wishes(inputs, outputs);
         let has_reservations = inputs.index.has_unsettled_reservations();
-        if candidates.is_empty() && extending.is_empty() && !has_reservations {
+        if candidates.is_empty()
+            && extending.is_empty()
+            && !has_reservations
+            && !inputs.settings.extender
+        {
             return;
         }
         let table = &mut self.nodes;
         table.check_eligibility(inputs.index, candidates);
-        let mut room = Room::new(table, candidates, &extending, &self.experience, inputs);
+        let devices = self.inventory.count(candidates, table, inputs.index);
+        let mut room = Room::new(table, candidates, &extending, &self.experience, devices, inputs);
         let limits = Limits::new(candidates, &mut room, inputs);
         outputs.again_by(limits.renewal.and_then(timestamp));
         let reserved = Reserved::new(table, &room, candidates, inputs);
@@ -202,20 +252,25 @@ impl Scheduler {
         outputs.again_by(room.next_overdue);
 
         let reservations = reserved.for_planner();
+        let calendar = Calendar::new(&reservations);
+        let fits =
+            neighbourhood::fits(candidates, table, &mut room, (&reserved, &calendar), inputs);
         let scene = candidate::Scene {
             table,
             room: &room,
             limits: &limits,
             reserved: &reserved,
+            fits: &fits,
+            rebuffs: &self.rebuffs,
             experience: &self.experience,
             inputs,
         };
-        let (shapes, jobs, parties) = scene.queue(candidates, &reservations);
+        let (shapes, jobs, parties) = scene.queue(candidates, &calendar);
         let extensions = extending.iter().map(|wish| wish.extension(&room, &reserved)).collect();
         let (notices, victims): (Vec<_>, _) = preemption::victims(&room, inputs).unzip();
         let (nodes, mut quotas, mut quota_names) = room.into_parts();
         limits.add_to(&mut quotas, &mut quota_names);
-        let snapshot = Snapshot {
+        let snapshot = Arc::new(Snapshot {
             now: time(inputs.now),
             order: planner::Order::default(),
             choice: planner::Choice::default(),
@@ -228,7 +283,7 @@ impl Scheduler {
             parties,
             extensions,
             victims,
-        };
+        });
         let plan = planner::plan(&snapshot);
         outputs.again_by(plan.again_at.and_then(timestamp));
 
@@ -245,54 +300,22 @@ impl Scheduler {
             table,
             quotas: &quota_names,
             reserved: &reserved,
+            fits: &fits,
             suspects: &self.experience.slow.suspects,
         };
-        let (mut explainer, mut explained) = (Explainer::new(&snapshot, &plan), HashMap::new());
-        let broken: HashMap<_, _> = plan.broken.iter().copied().collect();
-        for first in candidates.iter().positions(|it| !it.is_alternative) {
-            let routes = snapshot.routes(first);
-            let chosen = routes.clone().find(|&it| plan.decisions[it] != Decision::Elsewhere);
-            let index = chosen.expect("a job has a decision");
-            let (candidate, decision) = (&candidates[index], &plan.decisions[index]);
-            let verdict = match decision {
-                Decision::Start(shares) if candidate.is_confirmed => {
-                    let placed = words.placed(index, candidate, shares);
-                    Verdict::Start(candidate.start(snapshot.shape_of(index), shares, placed, table))
-                }
-                Decision::Start(_) => {
-                    let is_asked = self.admissions.ask_again(candidate.admission, inputs.now);
-                    outputs.again_by(is_asked.then_some(inputs.now));
-                    continue;
-                }
-                // Its status must not claim to answer a spec that has not been weighed yet.
-                _ if candidate.is_stand_in && candidate.standing.is_edited => continue,
-                decision => {
-                    let kinds = routes
-                        .clone()
-                        .map(|it| (candidates[it].kind(), snapshot.shape_of(it).terms.within));
-                    let why =
-                        explained.entry(kinds.collect::<SmallVec<[_; 1]>>()).or_insert_with(|| {
-                            let explain = |it| words.wait(explainer.why(it), it, &candidates[it]);
-                            screen::summarize(
-                                &candidates[routes.clone()],
-                                routes.clone().map(explain).collect(),
-                            )
-                        });
-                    let breach = routes.clone().find_map(|it| broken.get(&it));
-                    let breach = breach.map(|breach| words.breach(breach));
-                    let routes = &candidates[routes];
-                    Verdict::Wait(promise::add(
-                        why.clone(),
-                        routes,
-                        candidate,
-                        decision,
-                        breach,
-                        table,
-                    ))
-                }
-            };
-            outputs.verdicts.push((candidate.job.job.key.clone(), verdict));
-        }
+        let has_riders = candidates.iter().any(|it| !it.profile.riders.is_empty());
+        let mut outlook =
+            (has_riders || inputs.settings.extender).then(|| Outlook::new(snapshot.clone(), &plan));
+        let starts = Starts {
+            words: &words,
+            seating: Seating { table, calendar: &Calendar::new(&snapshot.reservations), inputs },
+            admissions: &mut self.admissions,
+            rebuffs: &mut self.rebuffs,
+            outlook: outlook.as_mut(),
+        };
+        starts.grant(&plan, candidates, outputs);
+        waits::explain(&words, &plan, candidates, inputs, outputs);
+        self.advisor.renew(outlook.filter(|_| inputs.settings.extender), inputs.index);
 
         if plan.decisions.iter().any(|it| !matches!(it, Decision::Start(_) | Decision::Elsewhere)) {
             let jobs = candidates.iter().map(|it| it.job.job.clone()).collect();
@@ -308,7 +331,7 @@ fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
         it.status.phase == Phase::Pending && inputs.claim(&it.job.key).is_none()
     };
     let open =
-        jobs.objects().filter_map(Job::live).filter(|it| !it.spec.suspend && !it.spec.cancel);
+        jobs.submitted().filter_map(Job::live).filter(|it| !it.spec.suspend && !it.spec.cancel);
     let (arrays, plain): (Vec<_>, Vec<_>) = open.partition(|it| it.is_array());
     let indices = arrays.into_iter().flat_map(|LiveJob { job, spec, .. }| {
         let indices = jobs.indices_of(&job.key).filter_map(Job::live).filter(|it| !it.spec.cancel);

@@ -20,4 +20,8 @@ pub struct Settings {
     pub max_disruptions: u32,
     /// The seconds in which usage fades by half.
     pub half_life: u32,
+    /// Whether to answer kube-scheduler as an extender.
+    pub extender: bool,
+    /// This process's own pod, if it runs in one.
+    pub pod: Option<String>,
 }

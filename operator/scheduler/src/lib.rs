@@ -14,6 +14,7 @@ mod forecast;
 mod hardware;
 mod history;
 mod order;
+mod outlook;
 mod place;
 mod plan;
 mod planner;
@@ -34,6 +35,7 @@ pub use self::{
     hardware::{Hardware, Scarcity, SpillLimit, Wishes},
     history::{Guess, History, Request},
     order::{Order, Priority},
+    outlook::Outlook,
     place::Choice,
     plan::{Booking, Breach, Decision, Firmness, NoPromise, Plan, Refusal, Share, Shield},
     planner::{MAX_PROMISES, plan},

@@ -10,7 +10,6 @@ use kube::api::{DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use super::{hpc_job, idle_cluster, install_berth, submitter, summary, time_placed};
-use crate::host::daemon::Daemon;
 use crate::{BUSYBOX_IMAGE, ControlPlane, progress};
 
 const NODES: u32 = 1000;
@@ -82,7 +81,10 @@ async fn pods_per_second(contestant: Contestant, jobs: u32, tasks: u32, kind: Ki
             )
         }
         Contestant::KubeScheduler => {
-            _controllers = start_unthrottled_controllers(&plane)?;
+            _controllers = [
+                plane.start_controllers("job", &["--concurrent-job-syncs=32"])?,
+                plane.start_scheduler(&[])?,
+            ];
             (submitter::<Job>(&plane).await?, batch_job, jobs)
         }
         Contestant::PlacedPods => {
@@ -135,20 +137,4 @@ fn batch_job(number: u32, tasks: u32) -> Value {
         "metadata": {"name": format!("job-{number}")},
         "spec": {"parallelism": tasks, "completions": tasks, "template": {"spec": pod_spec()}},
     })
-}
-
-fn start_unthrottled_controllers(plane: &ControlPlane) -> Result<[Daemon; 2]> {
-    let start = |program: &str, args: &[&str]| {
-        let mut command = plane.command(plane.tools.join(program));
-        command.arg("--kubeconfig").arg(plane.kubeconfig()).args(args);
-        command.args([
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--kube-api-qps=10000",
-            "--kube-api-burst=10000",
-        ]);
-        plane.scratch.spawn(program, &mut command)
-    };
-    let only_jobs = ["--controllers=job", "--concurrent-job-syncs=32"];
-    Ok([start("kube-controller-manager", &only_jobs)?, start("kube-scheduler", &[])?])
 }

@@ -3,17 +3,22 @@
 mod accounts;
 mod admission;
 mod arrays;
+mod autoscaling;
 mod charging;
 mod checkpoints;
 mod commands;
 mod dashboard;
 mod dependencies;
+mod devices;
 mod disruption;
 mod doctor;
+mod extender;
 mod gitops;
+mod guests;
 mod install;
 mod lifecycle;
 mod monitoring;
+mod neighbours;
 mod placement;
 mod pods;
 mod preemption;
@@ -27,6 +32,7 @@ mod slow_nodes;
 mod topology;
 mod users;
 mod validation;
+mod volumes;
 mod walltime;
 
 use std::ops::Deref;
@@ -59,6 +65,12 @@ struct Site {
 /// Nodes `n1`, `n2` and so on, of 4 cores and 16 GiB.
 fn plain_nodes(count: u32) -> impl Iterator<Item = SimulatedNode> {
     (1..=count).map(|number| SimulatedNode::new(format!("n{number}")))
+}
+
+/// The same in zones `a`, `a`, `b`, `b` and so on.
+fn zoned_nodes(count: u32) -> impl Iterator<Item = SimulatedNode> {
+    let zones = ["a", "a", "b", "b", "c", "c"];
+    plain_nodes(count).zip(zones).map(|(node, zone)| node.label("zone", zone))
 }
 
 /// The whole answer to a request such as `GET /healthz`.
@@ -166,6 +178,29 @@ impl Site {
             "spec: {{nodeName: {node}, containers: [{{name: app, image: app, {container}}}]}}"
         );
         self.apply("v1", "Pod", name, &spec).await
+    }
+
+    /// Waits until a pod is bound, and returns its node.
+    async fn bound(&self, pod: &str) -> Result<String> {
+        berth_lab::wait_for(&format!("pod {pod} to be bound"), || async {
+            Ok(self.pods.get(pod).await?.spec.and_then(|spec| spec.node_name))
+        })
+        .await
+    }
+
+    /// Waits until a pod's scheduler says why it is not bound, in words that contain `part`.
+    async fn unscheduled(&self, pod: &str, part: &str) -> Result<()> {
+        let message = async || {
+            let conditions = self.pods.get(pod).await?.status.and_then(|it| it.conditions);
+            let scheduled = conditions.into_iter().flatten().find(|it| it.type_ == "PodScheduled");
+            anyhow::Ok(scheduled.map(|it| it.message.unwrap_or("bound".into())).unwrap_or_default())
+        };
+        let is_settled = |text: &String| text.contains(part) || text == "bound";
+        let wait =
+            berth_lab::wait_for(part, || async { Ok(Some(message().await?).filter(is_settled)) });
+        wait.await.ok();
+        crate::jobs::assert_mentions(&message().await?, part);
+        Ok(())
     }
 
     async fn set_status(&self, object: &str, status: &str) -> Result<()> {

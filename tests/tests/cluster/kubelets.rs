@@ -4,6 +4,7 @@ mod checkpoints;
 mod demo;
 mod install;
 mod mpi;
+mod others;
 mod programs;
 mod release;
 mod scripts;

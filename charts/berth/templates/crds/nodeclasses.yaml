@@ -53,6 +53,26 @@ spec:
           spec:
             description: The nodes of a class, what pods need to run on them, and how they are filled.
             properties:
+              autoscaling:
+                description: >-
+                  If set, a gang that lacks capacity asks for more of these nodes with a
+                  ProvisioningRequest.
+                properties:
+                  parameters:
+                    additionalProperties:
+                      maxLength: 255
+                      type: string
+                    description: Passed to the autoscaler as the request's parameters.
+                    maxProperties: 100
+                    type: object
+                  provisioningClassName:
+                    description: "How the autoscaler is to provide the nodes. Left out: best-effort-atomic-scale-up.autoscaling.x-k8s.io."
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object's name: use lower-case letters, digits, '-' and '.'"
+                      rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                type: object
               chargeRate:
                 description: "What a job's charge on these nodes is multiplied by. Left out: 1."
                 format: double

@@ -155,7 +155,7 @@ spec:
                                       x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                     x-kubernetes-validations:
-                                    - message: "is not supported yet: use nodeSelector, required node affinity or spec.tasksPerNode"
+                                    - message: "Berth follows no preferences: use the required form"
                                       rule: size(self) == 0
                                   requiredDuringSchedulingIgnoredDuringExecution:
                                     properties:
@@ -201,17 +201,161 @@ spec:
                                     type: object
                                 type: object
                               podAffinity:
+                                properties:
+                                  preferredDuringSchedulingIgnoredDuringExecution:
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                    x-kubernetes-validations:
+                                    - message: "Berth follows no preferences: use the required form"
+                                      rule: size(self) == 0
+                                  requiredDuringSchedulingIgnoredDuringExecution:
+                                    items:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    type: array
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                                x-kubernetes-validations:
-                                - message: "is not supported yet: use nodeSelector, required node affinity or spec.tasksPerNode"
-                                  rule: "false"
                               podAntiAffinity:
+                                properties:
+                                  preferredDuringSchedulingIgnoredDuringExecution:
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                    x-kubernetes-validations:
+                                    - message: "Berth follows no preferences: use the required form"
+                                      rule: size(self) == 0
+                                  requiredDuringSchedulingIgnoredDuringExecution:
+                                    items:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    type: array
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                                x-kubernetes-validations:
-                                - message: "is not supported yet: use nodeSelector, required node affinity or spec.tasksPerNode"
-                                  rule: "false"
                             type: object
                           automountServiceAccountToken:
                             type: boolean
@@ -1610,12 +1754,18 @@ spec:
                             type: array
                           resourceClaims:
                             items:
+                              properties:
+                                name:
+                                  type: string
+                                resourceClaimName:
+                                  type: string
+                                resourceClaimTemplateName:
+                                  type: string
+                              required:
+                              - name
                               type: object
-                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
                             type: array
-                            x-kubernetes-validations:
-                            - message: "is not supported yet: ask for devices in spec.resources"
-                              rule: size(self) == 0
                           resources:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1751,12 +1901,58 @@ spec:
                             type: array
                           topologySpreadConstraints:
                             items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                maxSkew:
+                                  format: int32
+                                  type: integer
+                                minDomains:
+                                  format: int32
+                                  type: integer
+                                nodeAffinityPolicy:
+                                  type: string
+                                nodeTaintsPolicy:
+                                  type: string
+                                topologyKey:
+                                  type: string
+                                whenUnsatisfiable:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "Berth follows no preferences: use DoNotSchedule"
+                                    rule: self == 'DoNotSchedule'
+                              required:
+                              - maxSkew
+                              - topologyKey
+                              - whenUnsatisfiable
                               type: object
-                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 8
                             type: array
-                            x-kubernetes-validations:
-                            - message: "is not supported yet: use nodeSelector, required node affinity or spec.tasksPerNode"
-                              rule: size(self) == 0
                           volumes:
                             items:
                               properties:
@@ -1943,11 +2139,171 @@ spec:
                                       x-kubernetes-int-or-string: true
                                   type: object
                                 ephemeral:
+                                  properties:
+                                    volumeClaimTemplate:
+                                      properties:
+                                        metadata:
+                                          properties:
+                                            annotations:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                            creationTimestamp:
+                                              format: date-time
+                                              type: string
+                                            deletionGracePeriodSeconds:
+                                              format: int64
+                                              type: integer
+                                            deletionTimestamp:
+                                              format: date-time
+                                              type: string
+                                            finalizers:
+                                              items:
+                                                type: string
+                                              type: array
+                                            generateName:
+                                              type: string
+                                            generation:
+                                              format: int64
+                                              type: integer
+                                            labels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                            managedFields:
+                                              items:
+                                                properties:
+                                                  apiVersion:
+                                                    type: string
+                                                  fieldsType:
+                                                    type: string
+                                                  fieldsV1:
+                                                    type: object
+                                                  manager:
+                                                    type: string
+                                                  operation:
+                                                    type: string
+                                                  subresource:
+                                                    type: string
+                                                  time:
+                                                    format: date-time
+                                                    type: string
+                                                type: object
+                                              type: array
+                                            name:
+                                              type: string
+                                            namespace:
+                                              type: string
+                                            ownerReferences:
+                                              items:
+                                                properties:
+                                                  apiVersion:
+                                                    type: string
+                                                  blockOwnerDeletion:
+                                                    type: boolean
+                                                  controller:
+                                                    type: boolean
+                                                  kind:
+                                                    type: string
+                                                  name:
+                                                    type: string
+                                                  uid:
+                                                    type: string
+                                                required:
+                                                - apiVersion
+                                                - kind
+                                                - name
+                                                - uid
+                                                type: object
+                                              type: array
+                                            resourceVersion:
+                                              type: string
+                                            selfLink:
+                                              type: string
+                                            uid:
+                                              type: string
+                                          type: object
+                                        spec:
+                                          properties:
+                                            accessModes:
+                                              items:
+                                                type: string
+                                              type: array
+                                            dataSource:
+                                              properties:
+                                                apiGroup:
+                                                  type: string
+                                                kind:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                              required:
+                                              - kind
+                                              - name
+                                              type: object
+                                            dataSourceRef:
+                                              properties:
+                                                apiGroup:
+                                                  type: string
+                                                kind:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                namespace:
+                                                  type: string
+                                              required:
+                                              - kind
+                                              - name
+                                              type: object
+                                            resources:
+                                              properties:
+                                                limits:
+                                                  additionalProperties:
+                                                    pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
+                                                    x-kubernetes-int-or-string: true
+                                                  type: object
+                                                requests:
+                                                  additionalProperties:
+                                                    pattern: ^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$
+                                                    x-kubernetes-int-or-string: true
+                                                  type: object
+                                              type: object
+                                            selector:
+                                              properties:
+                                                matchExpressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    required:
+                                                    - key
+                                                    - operator
+                                                    type: object
+                                                  type: array
+                                                matchLabels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                              type: object
+                                            storageClassName:
+                                              type: string
+                                            volumeAttributesClassName:
+                                              type: string
+                                            volumeMode:
+                                              type: string
+                                            volumeName:
+                                              type: string
+                                          type: object
+                                      required:
+                                      - spec
+                                      type: object
                                   type: object
-                                  x-kubernetes-preserve-unknown-fields: true
-                                  x-kubernetes-validations:
-                                  - message: "is not supported yet: use an emptyDir or a bound claim"
-                                    rule: "false"
                                 fc:
                                   properties:
                                     fsType:

@@ -21,6 +21,7 @@ pub enum Alarm {
     Reports,
     Ledgers,
     Renewal,
+    Orders,
     Job(Key),
 }
 

@@ -53,6 +53,26 @@ impl Engine {
                 self.index.quotas.apply(change);
                 self.needs_plan = true;
             }
+            Update::BatchJob(change) => self.index.jobs.guests.apply_batch_job(change),
+            Update::Request(change) => {
+                let was_served = self.index.requests.is_served;
+                self.orders.are_stale |= !self.index.requests.apply(change).is_empty();
+                self.needs_plan |= was_served != self.index.requests.is_served;
+            }
+            Update::Slice(change) => {
+                if !self.index.slices.apply(change).is_empty() {
+                    self.scheduler.inventory.forget();
+                    self.needs_plan = true;
+                }
+            }
+            Update::Allocation(change) => {
+                for delta in self.index.allocations.apply(change) {
+                    self.needs_plan |= delta.old != delta.new;
+                    if delta.old.is_some() != delta.new.is_some() {
+                        self.scheduler.admissions.forget_claims(&delta.key.namespace);
+                    }
+                }
+            }
             Update::LimitRange(change) => {
                 for delta in self.index.limit_ranges.apply(change) {
                     self.scheduler.admissions.forget_namespace(&delta.key.namespace);
@@ -107,6 +127,17 @@ impl Engine {
                 } else {
                     // What was known answered another spec, or concerned an attempt that is over.
                     let known = self.memories.remove(&delta.key).filter(|_| delta.new.is_some());
+                    let was_active =
+                        delta.old.as_deref().and_then(Job::phase).is_some_and(Phase::is_active);
+                    let profile = known.as_ref().and_then(|it| it.profile.as_ref());
+                    // A hand-over that failed may have bound volumes on the way.
+                    if let Some(job) =
+                        delta.new.as_ref().filter(|it| it.phase() == Some(Phase::Pending))
+                        && was_active
+                        && profile.is_some_and(|it| it.needs_scheduler)
+                    {
+                        self.scheduler.admissions.forget(job);
+                    }
                     self.memories.extend(
                         known.and_then(Memory::after_edit).map(|it| (delta.key.clone(), it)),
                     );
@@ -137,8 +168,12 @@ impl Engine {
         for delta in self.index.apply_pod(change) {
             let (old, new) = (delta.old.as_deref(), delta.new.as_deref());
             let hold = |pod| {
-                Pod::holding(pod).map(|held| (held, pod.deleted_by, pod.expired_by.is_some()))
+                let held = Pod::holding(pod)?;
+                Some((held, pod.deleted_by, pod.expired_by.is_some(), pod.is_bound, &pod.labels))
             };
+            if old.zip(new).is_some_and(|(old, new)| !old.is_bound && new.is_bound) {
+                self.scheduler.admissions.forget_claims(&delta.key.namespace);
+            }
             self.needs_plan |= old.and_then(hold) != new.and_then(hold);
             for member in old.into_iter().chain(new).filter_map(|pod| pod.membership.as_ref()) {
                 self.memories

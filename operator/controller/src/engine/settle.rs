@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 use tracing::{debug, warn};
 
-use super::{Alarm, Engine, forecasts::Estimates, reports::Subject};
+use super::{Alarm, Engine, forecasts::Estimates, orders::Done, reports::Subject};
 use crate::{
     admission::{Answer, Ticket},
     backoff::Backoff,
@@ -34,6 +35,7 @@ pub enum Report {
     },
     Probe(Ticket, Answer),
     Event,
+    Order(Key, Option<Done>),
     Forecast(Estimates),
     /// Whether it was saved.
     Archive(bool),
@@ -58,6 +60,7 @@ impl Engine {
     pub(super) fn settle(&mut self, report: Report) {
         match report {
             Report::Event => self.errands.under_way -= 1,
+            Report::Order(order, done) => self.on_order_done(&order, done),
             Report::Archive(is_saved) => self.on_archive_saved(is_saved),
             Report::Forecast(estimates) => self.take_in_estimates(estimates),
             Report::Status(subject, written) => self.on_reported(&subject, written),
@@ -98,21 +101,33 @@ impl Engine {
                 result.or_else(|error| self.abandon_if_refused(key, error))
             }
             Outcome::PodsCreated(results) => self.take_in_created(key, results),
-            Outcome::PodsChanged(results) => {
-                let mut outcome = Ok(());
-                for (name, result) in results {
-                    let pod = Key::new(&key.namespace, &name);
-                    match result {
-                        Ok(Some(changed)) if self.index.pods.get(&pod).is_some() => {
-                            self.observe_pod(Change::put(changed))
-                        }
-                        Ok(_) => self.observe_pod(Change::Remove(pod)),
-                        Err(error) => outcome = Err(error),
-                    }
-                }
-                outcome
+            Outcome::PodsChanged(results) => self.take_in_changed(key, results),
+            Outcome::Seated(results) => self.take_in_seats(key, results),
+            Outcome::Bound(results) => {
+                let (bound, errors): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+                self.memories.entry(key.clone()).or_default().bound.extend(bound);
+                errors.into_iter().next().map_or(Ok(()), Err)
             }
         }
+    }
+
+    pub(super) fn take_in_changed(
+        &mut self,
+        key: &Key,
+        results: Vec<PodResult>,
+    ) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for (name, result) in results {
+            let pod = Key::new(&key.namespace, &name);
+            match result {
+                Ok(Some(changed)) if self.index.pods.get(&pod).is_some() => {
+                    self.observe_pod(Change::put(changed))
+                }
+                Ok(_) => self.observe_pod(Change::Remove(pod)),
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
     }
 
     fn take_in_created(&mut self, key: &Key, results: Vec<PodResult>) -> Result<(), Error> {

@@ -51,6 +51,13 @@ pub fn of_turn(turn: &Turn, node: &Node, index: &Index) -> Vec<Event> {
     subjects.map(|subject| event(subject, reason, is_normal, note)).collect()
 }
 
+pub fn of_waiting_guests(job: &Job, reason: Reason, message: &str) -> Event {
+    let is_normal = reason.is_queueing() || reason == Reason::Dependency;
+    let mut event = event(job.reference(), &reason.to_string(), is_normal, message);
+    event.metadata.namespace = Some(job.key.namespace.clone());
+    event
+}
+
 pub fn of_unreadable_clearance(node: &Node) -> Option<Event> {
     let text = node.cleared.as_ref()?.as_ref().err()?;
     let note = format!(

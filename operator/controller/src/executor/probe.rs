@@ -1,26 +1,74 @@
-//! Dry runs, and the look-up of a pod's volumes that goes with them.
+//! Dry runs, and the look-up of a pod's claims that goes with them.
 
 use std::sync::Arc;
 
 use berth_crds::{HpcJobSpec, Reason};
-use k8s_openapi::api::core::v1::{
-    PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, PodSpec,
-};
-use kube::{Api, api::PostParams};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::PostParams;
 
-use super::{Error, Executor, Lane};
+use super::{Error, Executor, Lane, volumes::Sharing};
 use crate::{
-    admission::{Answer, Probe},
-    model::profile::{Profile, Volumes},
+    admission::{Answer, Probe, Subject},
+    gang::handover,
+    model::{
+        neighbours::Neighbours,
+        party::{Party, Role},
+        policy::Limits,
+        profile::Profile,
+    },
 };
 
 impl Executor {
-    pub async fn probe(&self, probe: Probe) -> Answer {
-        let Probe { namespace, spec, limits, pod, .. } = probe;
+    pub async fn probe(&self, Probe { namespace, subject, .. }: Probe) -> Answer {
+        match subject {
+            Subject::Job { spec, limits, pod } => {
+                self.dry_run(&namespace, &spec, limits, *pod).await
+            }
+            Subject::Guests(party) => match self.look_at_guests(&namespace, &party).await {
+                Ok(profile) => Answer::Admitted(Arc::new(profile)),
+                Err(answer) => answer,
+            },
+        }
+    }
+
+    async fn look_at_guests(&self, namespace: &str, party: &Party) -> Result<Profile, Answer> {
+        let beyond = |reason, what: &str| {
+            let message = format!(
+                "Berth cannot bind a pod with {what}: use an HpcJob, or another scheduler."
+            );
+            Err(Answer::Refused(reason, message))
+        };
+        let (roles, mut all) = (party.roles(), Vec::new());
+        for Role { pods, wants, .. } in &roles {
+            if handover::has_claims_of_its_own(&wants.outline) {
+                return beyond(Reason::Invalid, "resourceClaims or an ephemeral volume");
+            } else if roles.len() > 1 && Neighbours::are_demanded_by(&wants.outline) {
+                return beyond(
+                    Reason::Invalid,
+                    "pod affinity or spread constraints in a gang of unlike pods",
+                );
+            }
+            let sharing = Sharing { by_nodes: false, by_pods: pods.len() > 1 };
+            let claims = self.volumes(namespace, &wants.outline, sharing).await?;
+            if let Some(claim) = claims.first_uses.first() {
+                return beyond(Reason::Volume, &format!("the unbound {claim}"));
+            }
+            all.push(claims);
+        }
+        Ok(Profile::of_guests(namespace, roles.iter().zip(all)).expect("a party has a pod"))
+    }
+
+    async fn dry_run(
+        &self,
+        namespace: &str,
+        spec: &HpcJobSpec,
+        limits: Limits,
+        pod: Pod,
+    ) -> Answer {
         let (pods, dry_run) =
-            (self.api(&namespace), PostParams { dry_run: true, field_manager: None });
+            (self.api(namespace), PostParams { dry_run: true, field_manager: None });
         let (sample, over_quota) =
-            match self.gate.send(&namespace, Lane::DryRuns, pods.create(&dry_run, &pod)).await {
+            match self.gate.send(namespace, Lane::DryRuns, pods.create(&dry_run, &pod)).await {
                 Ok(admitted) => (admitted, None),
                 Err(error) if error.is_over_quota() => {
                     (pod, Some(format!("Waiting for quota: {error}")))
@@ -28,9 +76,17 @@ impl Executor {
                 Err(error) if error.is_invalid() => return Answer::Invalid(error.to_string()),
                 Err(error) => return refusal(&error),
             };
-        let sample = sample.spec.unwrap_or_default();
-        let profile = match self.volumes(&namespace, &spec, &sample).await {
-            Ok(volumes) => Arc::new(Profile::new(&spec, limits, sample, volumes)),
+        let sharing = Sharing {
+            by_nodes: spec.tasks_per_node.is_some_and(|each| each < spec.tasks),
+            by_pods: !spec.is_mpi() && spec.tasks > 1,
+        };
+        let claims = async {
+            let pod = sample.spec.clone().unwrap_or_default();
+            let mut claims = self.volumes(namespace, &pod, sharing).await?;
+            self.add_devices(namespace, &pod, &mut claims).await.map(|()| claims)
+        };
+        let profile = match claims.await {
+            Ok(claims) => Arc::new(Profile::new(spec, limits, namespace, sample, claims)),
             Err(answer) => return answer,
         };
         match over_quota {
@@ -39,64 +95,13 @@ impl Executor {
         }
     }
 
-    async fn volumes(
+    pub(super) async fn look_up<T>(
         &self,
         namespace: &str,
-        job: &HpcJobSpec,
-        pod: &PodSpec,
-    ) -> Result<Volumes, Answer> {
-        let mut volumes = Volumes::default();
-        for source in
-            pod.volumes.iter().flatten().filter_map(|it| it.persistent_volume_claim.as_ref())
-        {
-            let volume = self.bound_volume(namespace, &source.claim_name).await?;
-            let allows = |mode: &str| volume.access_modes.iter().flatten().any(|it| it == mode);
-            if !allows("ReadWriteMany") && !allows("ReadOnlyMany") {
-                let is_spread = job.tasks_per_node.is_some_and(|each| each < job.tasks);
-                if is_spread || (allows("ReadWriteOncePod") && !job.is_mpi() && job.tasks > 1) {
-                    return Err(unusable(
-                        &source.claim_name,
-                        "cannot be mounted by all of the job's pods: use a ReadWriteMany volume",
-                    ));
-                }
-                volumes.on_one_node = true;
-            }
-            volumes.affinities.extend(volume.node_affinity.and_then(|it| it.required));
-        }
-        Ok(volumes)
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Answer> {
+        self.gate.send(namespace, Lane::DryRuns, request).await.map_err(|it| refusal(&it))
     }
-
-    async fn bound_volume(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> Result<PersistentVolumeSpec, Answer> {
-        let claims = self.api::<PersistentVolumeClaim>(namespace);
-        let claim = self
-            .gate
-            .send(namespace, Lane::DryRuns, claims.get_opt(name))
-            .await
-            .map_err(|it| refusal(&it))?;
-        let claim = claim.ok_or_else(|| unusable(name, "does not exist: create it"))?;
-        let is_bound = claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
-        let Some(volume) = claim.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound) else {
-            return Err(unusable(
-                name,
-                "is not bound. If it waits for a first consumer, let another pod use it first",
-            ));
-        };
-        let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        let volume = self
-            .gate
-            .send(namespace, Lane::DryRuns, volumes.get(&volume))
-            .await
-            .map_err(|it| refusal(&it))?;
-        Ok(volume.spec.unwrap_or_default())
-    }
-}
-
-fn unusable(claim: &str, why: &str) -> Answer {
-    Answer::Refused(Reason::Volume, format!("PersistentVolumeClaim {claim} {why}."))
 }
 
 fn refusal(error: &Error) -> Answer {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use berth_agent::contract;
 use k8s_openapi::api::core::v1::{
     Capabilities, Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
-    EmptyDirVolumeSource, ObjectFieldSelector, PodSpec, SeccompProfile, SecretVolumeSource,
-    SecurityContext, Volume, VolumeMount,
+    EmptyDirVolumeSource, ObjectFieldSelector, PodSpec, ResourceClaim, SeccompProfile,
+    SecretVolumeSource, SecurityContext, Volume, VolumeMount,
 };
 
 use super::{
@@ -61,11 +61,26 @@ impl Draft {
         }
     }
 
+    /// The template cannot set main's resources, so main gets the claims that no other names.
+    pub fn claim_devices(&mut self) {
+        let others = self.spec.containers.iter().chain(self.spec.init_containers.iter().flatten());
+        let named: Vec<_> =
+            others.filter_map(|it| it.resources.as_ref()?.claims.as_ref()).flatten().collect();
+        for claim in self.spec.resource_claims.iter().flatten() {
+            if named.iter().all(|it| it.name != claim.name) {
+                let claims =
+                    self.main.resources.get_or_insert_default().claims.get_or_insert_default();
+                claims.push(ResourceClaim { name: claim.name.clone(), request: None });
+            }
+        }
+    }
+
     pub fn install_agent(&mut self, image: &str) {
         let home = Volume { empty_dir: Some(Default::default()), ..volume(AGENT_VOLUME) };
         let mount = self.mount(contract::HOME_DIR, home);
         // With main's CPU and memory it passes the same quotas, and adds nothing to the pod's request.
         let mut resources = self.main.resources.clone().unwrap_or_default();
+        resources.claims = None;
         for list in [&mut resources.requests, &mut resources.limits].into_iter().flatten() {
             list.retain(|name, _| name == "cpu" || name == "memory");
         }

@@ -91,6 +91,7 @@ impl Blueprint {
         draft.annotations.extend(deadline);
         draft.annotations.extend(self.ticket.clone().map(|ticket| (labels::TICKET.into(), ticket)));
         draft.share_memory();
+        draft.claim_devices();
         self.set_command(&mut draft, member);
 
         let Draft { mut annotations, mut spec, main } = draft;
@@ -98,6 +99,7 @@ impl Blueprint {
         annotations
             .entry("kubectl.kubernetes.io/default-container".into())
             .or_insert(MAIN_CONTAINER.into());
+        annotations.entry(labels::SAFE_TO_EVICT.into()).or_insert("false".into());
         let mut metadata = self.identity.metadata(self.identity.pod_name(member.index));
         let index = (labels::INDEX.into(), member.index.to_string());
         metadata

@@ -1,29 +1,38 @@
-//! HpcJobs and, beside them, the indices of arrays that are under way.
+//! HpcJobs and, beside them, the indices of arrays that are under way and the parties of guests.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use berth_crds::HpcJobStatus;
 
-use super::{Change, Delta, Store};
+use super::{Change, Delta, Store, guests::Guests};
 use crate::model::{Key, array, job::Job};
 
 #[derive(Default)]
 pub struct Jobs {
     objects: Store<Job>,
     indices: BTreeMap<Key, Arc<Job>>,
+    pub guests: Guests,
 }
 
 impl Jobs {
     pub fn is_synced(&self) -> bool {
-        self.objects.is_synced()
+        self.objects.is_synced() && self.guests.batch_jobs.is_synced()
     }
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Job>> {
-        self.objects.get(key).or_else(|| self.indices.get(key))
+        self.objects
+            .get(key)
+            .or_else(|| self.indices.get(key))
+            .or_else(|| self.guests.jobs.get(key))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.objects().chain(self.indices.values())
+        self.submitted().chain(self.indices.values())
+    }
+
+    /// All but the indices.
+    pub fn submitted(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.objects().chain(self.guests.jobs.values())
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Job>> {

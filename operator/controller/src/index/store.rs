@@ -8,10 +8,20 @@ use crate::model::{Key, View};
 
 pub enum Change<V> {
     ListBegan,
-    Put { key: Key, version: u64, view: Box<V> },
-    Listed { key: Key, version: u64, view: Box<V> },
+    Put {
+        key: Key,
+        version: u64,
+        view: Box<V>,
+    },
+    Listed {
+        key: Key,
+        version: u64,
+        view: Box<V>,
+    },
     Remove(Key),
     ListEnded,
+    /// The cluster does not serve the kind.
+    Unserved,
 }
 
 impl<V: View> Change<V> {
@@ -51,11 +61,12 @@ pub struct Store<V> {
     /// During a list, the versions known when it began, of the objects that it has not shown yet.
     /// A list sends no deletions: what is left at its end is gone.
     unlisted: Option<BTreeMap<Key, u64>>,
+    pub is_served: bool,
 }
 
 impl<V> Default for Store<V> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), unlisted: Some(BTreeMap::new()) }
+        Self { items: BTreeMap::new(), unlisted: Some(BTreeMap::new()), is_served: true }
     }
 }
 
@@ -105,7 +116,14 @@ impl<V: View> Store<V> {
                 self.put(key, version, *view).into_iter().collect()
             }
             Change::Remove(key) => self.remove(key).into_iter().collect(),
+            Change::Unserved => {
+                self.apply(Change::ListBegan);
+                let deltas = self.apply(Change::ListEnded);
+                self.is_served = false;
+                deltas
+            }
             Change::ListEnded => {
+                self.is_served = true;
                 let deleted = self.unlisted.take().into_iter().flatten();
                 deleted.filter_map(|(key, _)| self.remove(key)).collect()
             }

@@ -1,12 +1,17 @@
 //! The watches that feed the index.
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt::Debug,
+    time::{Duration, Instant},
+};
 
 use futures::StreamExt;
 use kube::{
     Api, Client, Resource,
+    api::ListParams,
     runtime::{WatchStreamExt, watcher},
 };
+use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tracing::warn;
 
@@ -15,10 +20,13 @@ use crate::backoff::Backoff;
 use crate::model::{
     View,
     account::Account,
+    device::{Allocation, Slice},
+    guest::BatchJob,
     identity::{Namespace, Policy, PolicyBinding},
     job::Job,
     license::License,
     node::{Node, NodeClass},
+    order::Request,
     pod::Pod,
     policy::{LimitRange, ResourceQuota},
     queue::Queue,
@@ -27,6 +35,9 @@ use crate::model::{
 
 const RELIST: Backoff =
     Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
+
+/// How soon an optional kind is noticed once it has been installed.
+const LOOK_FOR_KIND: Duration = Duration::from_secs(15);
 
 pub enum Update {
     Job(Change<Job>),
@@ -42,6 +53,10 @@ pub enum Update {
     Reservation(Change<Reservation>),
     Quota(Change<ResourceQuota>),
     LimitRange(Change<LimitRange>),
+    Slice(Change<Slice>),
+    BatchJob(Change<BatchJob>),
+    Request(Change<Request>),
+    Allocation(Change<Allocation>),
 }
 
 /// Each watch parses on a task of its own. All stop when this is dropped.
@@ -64,7 +79,10 @@ impl Watches {
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Namespace));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Policy));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Binding));
-
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Slice));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::BatchJob));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Request));
+        tasks.spawn(watch(client.clone(), sender.clone(), Update::Allocation));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Reservation));
         tasks.spawn(watch(client.clone(), sender.clone(), Update::Quota));
         tasks.spawn(watch(client.clone(), sender, Update::LimitRange));
@@ -80,6 +98,10 @@ async fn watch<V: View>(
     let api = Api::<V::Object>::all(client);
     let mut failures = 0;
     loop {
+        while V::IS_OPTIONAL && !is_served(&api).await {
+            updates.send(wrap(Change::Unserved)).await.ok();
+            sleep(LOOK_FOR_KIND).await;
+        }
         let mut events = watcher(api.clone(), watcher::Config::default()).default_backoff().boxed();
         let began = Instant::now();
         while let Some(event) = events.next().await {
@@ -91,7 +113,7 @@ async fn watch<V: View>(
                 Err(error) => error,
             };
             warn!(kind = %V::Object::kind(&()), %error, "a watch failed and will resume");
-            if let watcher::Error::WatchStartFailed(_) = error {
+            if V::IS_OPTIONAL || matches!(error, watcher::Error::WatchStartFailed(_)) {
                 break;
             }
         }
@@ -100,4 +122,9 @@ async fn watch<V: View>(
         failures = if began.elapsed() < RELIST.longest { failures + 1 } else { 0 };
         sleep(RELIST.after(failures)).await;
     }
+}
+
+async fn is_served<K: Resource + Clone + DeserializeOwned + Debug>(api: &Api<K>) -> bool {
+    let answer = api.list_metadata(&ListParams::default().limit(1)).await;
+    !matches!(answer, Err(kube::Error::Api(status)) if status.code == 404)
 }

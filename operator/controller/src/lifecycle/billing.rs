@@ -8,18 +8,23 @@ use super::{STOP_MARGIN, Situation, tidy::Owner};
 use crate::{
     books::{AttemptKey, Bill},
     model::{Key, member::Membership, pod::Pod},
+    schedule::Verdict,
 };
 
 impl Situation<'_> {
     /// The attempts of a job that are over, and that the books have yet to hear of.
     pub fn bills(self, key: &Key) -> Vec<(AttemptKey, Bill)> {
         let owner = self.owner(key);
-        let may_be_over = |it: &Membership| match owner {
+        let may_be_over = |pod: &Pod, it: &Membership| match owner {
+            _ if it.seat().is_some() => {
+                pod.finished || gone_by(pod).is_some_and(|at| at <= self.now)
+            }
             Owner::Live(job) => it.attempt != job.status.attempts || !job.status.phase.is_active(),
             Owner::Unreadable => false,
             Owner::Ended { .. } | Owner::Gone { .. } => true,
         };
-        let held = self.index.pods_of(key).filter(|(_, it)| it.has_finalizer && may_be_over(it));
+        let held =
+            self.index.pods_of(key).filter(|(pod, it)| it.has_finalizer && may_be_over(pod, it));
         let numbers = held.map(|(_, it)| it.attempt).unique();
         let attempts =
             numbers.map(|number| (key.clone(), number)).filter(|it| !self.books.knows(it));
@@ -35,6 +40,9 @@ impl Situation<'_> {
             it.owned && !pod.finished && gone_by(pod).is_none_or(|at| self.now < at)
         };
         let outcome = match owner {
+            _ if let Some((pod, member)) = pods().find(|(_, it)| it.seat().is_some()) => {
+                self.outcome_of_guest(pod, member)
+            }
             _ if let Some((_, reason)) = self.memory.outcome.filter(|it| it.0 == *number) => {
                 reason.to_string()
             }
@@ -53,6 +61,17 @@ impl Situation<'_> {
             exit_code: pods().filter_map(|(_, it)| it.exit_code).min_by_key(|&code| code == 0),
             nodes: pods().filter_map(|(pod, _)| pod.node.clone()).unique().collect(),
         })
+    }
+
+    fn outcome_of_guest(self, pod: &Pod, member: &Membership) -> String {
+        let reason = match &self.memory.verdict {
+            Some(Verdict::Preempt(_)) if member.halted => Reason::Preempted,
+            _ if member.halted => Reason::Walltime,
+            _ if pod.guest.as_ref().is_some_and(|it| it.has_succeeded) => Reason::Completed,
+            _ if pod.deleted_by.is_some() => return "Deleted".into(),
+            _ => Reason::Error,
+        };
+        reason.to_string()
     }
 
     /// When Berth next stops waiting for a pod of a job that is gone.

@@ -7,7 +7,7 @@ use berth_crds::Reason;
 use super::{Attempt, BATCH, Ending, Situation, Step, attempt::about};
 use crate::{
     executor::Error,
-    gang::{self, Blueprint, Identity},
+    gang::{self, Blueprint, Identity, handover},
     model::{job::LiveJob, resource},
     policy::Route,
 };
@@ -35,7 +35,13 @@ impl Situation<'_> {
                 let node = self.index.nodes.named(member.node);
                 let tolerations =
                     node.map(|it| self.index.granted_tolerations(of_queue, of_job, it));
-                blueprint.pod(member, &tolerations.unwrap_or_default(), self.now)
+                let mut pod = blueprint.pod(member, &tolerations.unwrap_or_default(), self.now);
+                let (spec, profile) =
+                    (pod.spec.get_or_insert_default(), self.memory.profile.as_ref());
+                if profile.map_or_else(|| handover::is_possible(spec), |it| it.needs_scheduler) {
+                    handover::pin(spec);
+                }
+                pod
             });
             return Some(Step::CreatePods(pods.collect()));
         }

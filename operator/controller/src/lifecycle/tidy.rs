@@ -1,6 +1,7 @@
 //! What becomes of pods that their job no longer needs.
 
 use berth_crds::Reason;
+use k8s_openapi::api::events::v1::Event;
 
 use super::Situation;
 use crate::model::{
@@ -24,6 +25,10 @@ pub enum Chore {
     Retime(i64),
     /// Take the finalizer off.
     Release,
+    /// Send a guest back to wait.
+    Unseat,
+    /// Patch a guest's status, and then publish any event.
+    Tell(serde_json::Value, Option<Box<Event>>),
 }
 
 /// What has become of the job that some pods belong to.
@@ -66,6 +71,7 @@ impl<'a> Situation<'a> {
         let owner = self.owner(key);
         self.index.pods_of(key).filter_map(move |(pod, member)| {
             let chore = match owner {
+                _ if member.seat().is_some() => self.release(member),
                 Owner::Live(job) => self.chore(job, pod, member),
                 Owner::Unreadable => None,
                 Owner::Ended { .. } => delete(pod)

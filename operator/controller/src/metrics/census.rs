@@ -58,7 +58,7 @@ impl Levels {
             licenses,
         ] = &self.0;
 
-        let jobs = index.jobs.objects().filter_map(Job::live).filter(|it| it.waiting() > 0);
+        let jobs = index.jobs.submitted().filter_map(Job::live).filter(|it| it.waiting() > 0);
         let counts = jobs.map(|job| {
             let reason = job.status.reason.filter(|_| job.status.phase == Phase::Pending);
             ((&job.spec.queue, reason), f64::from(job.waiting()))

@@ -56,6 +56,7 @@ impl Job {
             nameless: self.nameless.clone(),
             resource_version: String::new(),
             spec,
+            party: None,
             status: Some(status),
             ..*self
         }

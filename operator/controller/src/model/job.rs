@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Key, View};
+use super::{Key, View, party::Party};
 
 /// An HpcJob not yet parsed, so that one that cannot be read stalls no watch.
 #[derive(Clone, Debug, Deserialize, Resource)]
@@ -28,7 +28,7 @@ pub struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
     /// Of the `blurred` fields, only their presence counts.
-    fn of(namespace: &str, spec: &Value, blurred: &[&str]) -> Self {
+    pub(super) fn of(namespace: &str, spec: &Value, blurred: &[&str]) -> Self {
         let fields = spec.as_object().into_iter().flatten();
         let kept: Vec<_> = fields
             .map(|(name, value)| (name, (!blurred.contains(&name.as_str())).then_some(value)))
@@ -56,6 +56,8 @@ pub struct Job {
     pub spec: Result<Arc<HpcJobSpec>, Unreadable>,
     /// `None` if it cannot be read. Such a job and its pods are left as they are.
     pub status: Option<HpcJobStatus>,
+    /// Set if it stands for other controllers' pods.
+    pub party: Option<Arc<Party>>,
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +103,8 @@ impl View for Job {
                     "array",
                 ],
             ),
-            nameless: format!("namespace/{}", key.namespace),
+            nameless: nameless(&key.namespace),
+            party: None,
             key,
             name,
             index: None,
@@ -121,6 +124,10 @@ impl View for Job {
     fn inherit(&mut self, previous: &Self) {
         self.arrival = previous.arrival;
     }
+}
+
+pub(super) fn nameless(namespace: &str) -> String {
+    format!("namespace/{namespace}")
 }
 
 fn read_spec(spec: &Value) -> Result<HpcJobSpec, String> {
@@ -197,7 +204,18 @@ impl Job {
         self.status.as_ref().map(|status| status.phase)
     }
 
+    /// For guests, to the first of their pods.
     pub fn reference(&self) -> ObjectReference {
+        if let Some((pod, guest)) = self.party.as_ref().and_then(|party| party.guests().next()) {
+            return ObjectReference {
+                api_version: Some("v1".into()),
+                kind: Some("Pod".into()),
+                namespace: Some(pod.key.namespace.clone()),
+                name: Some(pod.key.id.clone()),
+                uid: Some(guest.uid.clone()),
+                ..Default::default()
+            };
+        }
         ObjectReference {
             api_version: Some(HpcJob::api_version(&()).into()),
             kind: Some(HpcJob::kind(&()).into()),

@@ -1,4 +1,4 @@
-//! What one of Berth's own pods says about its part of a job.
+//! What a pod that Berth has placed says about its part of a job.
 
 use berth_crds::{HpcJob, hpc_job::MAIN_CONTAINER, labels};
 use berth_scheduler::Resources;
@@ -12,7 +12,7 @@ use super::{
     Key,
     end::{End, Exit, containers, main_exit, ran_out_of_memory},
     policy::Scope,
-    ticket::Ticket,
+    ticket::{Seat, Ticket},
     usage::Counter,
 };
 use crate::gang::{DEADLINE_ANNOTATION, GANG_ANNOTATION};
@@ -48,7 +48,7 @@ pub struct Membership {
     pub end: Option<End>,
 }
 
-/// A kubelet's complaint that it cannot start a container.
+/// A kubelet's complaint that it cannot start a container, or kube-scheduler's about the pod.
 #[derive(Debug)]
 pub struct Obstacle {
     pub what: String,
@@ -62,23 +62,27 @@ impl Membership {
         });
         let has_finalizer = meta.finalizers.iter().flatten().any(|it| it == labels::FINALIZER);
         let label = |name| meta.labels.as_ref()?.get(name);
+        let annotation = |name| meta.annotations.as_ref()?.get(name);
+        // The chart's policy guards the tickets of the pods with that label.
+        let ticket = label(labels::JOB_UID).and(annotation(labels::TICKET));
+        let ticket: Option<Ticket> = ticket.and_then(|text| serde_json::from_str(text).ok());
+        let is_guest = ticket.as_ref().is_some_and(|it| it.seat.is_some());
+        let owner = owner.filter(|_| !is_guest);
         // Pods of others may name a job as their owner, just to be collected with it.
-        if !has_finalizer && (owner.is_none() || label(labels::JOB_UID).is_none()) {
+        if !has_finalizer && !is_guest && (owner.is_none() || label(labels::JOB_UID).is_none()) {
             return None;
         }
         let number = |name| label(name).and_then(|text| text.parse().ok()).unwrap_or(0);
         let uid = owner.map(|owner| &owner.uid).or(label(labels::JOB_UID));
-        let annotation = |name| meta.annotations.as_ref()?.get(name);
         let charge = Counter::Quota.pod(spec, Some(status)).peak();
         let exit = main_exit(status);
-        let obstacle = containers(status).find_map(obstacle);
+        let obstacle =
+            containers(status).find_map(obstacle).or_else(|| scheduling_obstacle(status));
         let job = Key::new(meta.namespace.as_deref()?, uid.map_or("", String::as_str));
         let array_index = label(labels::ARRAY_INDEX).and_then(|text| text.parse().ok());
-        // The chart's policy guards the tickets of the pods with that label.
-        let ticket = label(labels::JOB_UID).and(annotation(labels::TICKET));
         Some(Self {
-            job: array_index.map_or(job.clone(), |index| job.of_index(index)),
-            ticket: ticket.and_then(|text| serde_json::from_str(text).ok()),
+            job: array_index.filter(|_| !is_guest).map_or(job.clone(), |index| job.of_index(index)),
+            ticket,
             ended_at: ended_at(status),
             attempt: number(labels::ATTEMPT),
             index: number(labels::INDEX),
@@ -109,6 +113,15 @@ impl Membership {
         if let Some((now, before)) = self.obstacle.as_mut().zip(previous.obstacle.as_ref()) {
             now.since = before.since;
         }
+    }
+
+    pub fn seat(&self) -> Option<&Seat> {
+        self.ticket.as_ref()?.seat.as_ref()
+    }
+
+    /// Equal for the pods that count as one running job. Each guest has an attempt of its own.
+    pub fn run(&self) -> (&Key, u32) {
+        (&self.job, if self.seat().is_some() { 0 } else { self.attempt })
     }
 
     pub fn exit(&self) -> Option<&Exit> {
@@ -145,6 +158,18 @@ fn obstacle(container: &ContainerStatus) -> Option<String> {
         }
         _ => Some(format!("cannot start ({reason}: {})", waiting.message.as_deref().unwrap_or(""))),
     }
+}
+
+fn scheduling_obstacle(status: &PodStatus) -> Option<String> {
+    /// These only say that a volume is on its way.
+    const PASSING: [&str; 2] = ["waiting for ephemeral volume controller", "unbound immediate"];
+    let mut conditions = status.conditions.iter().flatten();
+    let refusal = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False")?;
+    let words =
+        refusal.message.as_deref().filter(|it| !PASSING.iter().any(|part| it.contains(part)))?;
+    // The rest is about preemption, which cannot help a pinned pod.
+    let words = words.split(" preemption:").next()?.trim_end_matches(['.', ',']);
+    Some(format!("is refused by kube-scheduler ({words})"))
 }
 
 #[cfg(test)]

@@ -73,6 +73,10 @@ impl View for Node {
 }
 
 impl Node {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
     pub fn capacity(&self, id: ResourceId) -> u64 {
         if resource::is_port(id) { 1 } else { self.allocatable.get(id) }
     }

@@ -8,16 +8,19 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 
-use super::{Key, View, member::Membership, usage::Counter};
+use super::{Key, View, guest::Guest, member::Membership, neighbours::Labels, usage::Counter};
+use crate::gang::handover;
 
 #[derive(Debug)]
 pub struct Pod {
     pub key: Key,
     pub resource_version: String,
-    /// Where it is bound, or where kube-scheduler is preempting to make room for it.
+    pub labels: Labels,
+    /// Where it is bound, where Berth means it to be, or where kube-scheduler is making room for it.
     pub node: Option<String>,
+    pub is_bound: bool,
     pub requests: Resources,
-    /// Succeeded or Failed: nothing of it runs, and it holds nothing.
+    /// Succeeded, Failed or deleted while unbound: nothing of it runs, and it holds nothing.
     pub finished: bool,
     /// If it is being deleted, when its grace period ends.
     pub deleted_by: Option<Timestamp>,
@@ -26,8 +29,9 @@ pub struct Pod {
     pub grace: Duration,
     /// A DaemonSet's or a static pod, which even an exclusive job shares its node with.
     pub is_daemon: bool,
-    /// Set if Berth made it.
+    /// Set if Berth has placed it.
     pub membership: Option<Box<Membership>>,
+    pub guest: Option<Box<Guest>>,
 }
 
 impl View for Pod {
@@ -45,21 +49,35 @@ impl View for Pod {
         let deadline =
             lifetime.and_then(|it| started.checked_add(it).ok()).into_iter().chain(told).min();
         let mut owners = metadata.owner_references.iter().flatten();
+        let is_bound = spec.node_name.is_some();
+        let seat = membership.as_ref().and_then(|it| it.seat());
+        let pinned = || membership.as_ref().and(handover::pinned_node(&spec));
+        let planned = || seat.map(|it| &it.node).or_else(pinned).cloned();
+        let node = spec.node_name.clone().or_else(planned);
         Some(Self {
+            labels: Labels::new(metadata.labels.as_ref()),
+            is_bound,
+            guest: Guest::of(&metadata, &spec, &status, seat).map(Box::new),
             key: Key::by_name(&metadata),
             is_daemon: owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
             membership,
             requests: Counter::Node.pod(&spec, Some(&status)).peak(),
-            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
+                || (!is_bound && metadata.deletion_timestamp.is_some()),
             deleted_by: metadata.deletion_timestamp.map(|time| time.0),
             expired_by: deadline.and_then(|deadline| deadline.checked_add(grace).ok()),
             grace,
-            node: spec.node_name.or(status.nominated_node_name),
+            node: node.or(status.nominated_node_name),
             resource_version: metadata.resource_version?,
         })
     }
 
     fn inherit(&mut self, previous: &Self) {
+        if let Some((now, before)) = self.guest.as_mut().zip(previous.guest.as_ref())
+            && now.uid == before.uid
+        {
+            now.arrival = before.arrival;
+        }
         if let Some((now, before)) = self.membership.as_mut().zip(previous.membership.as_ref()) {
             now.inherit(before, self.deleted_by.is_some());
         }

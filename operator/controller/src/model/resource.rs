@@ -8,13 +8,17 @@ use std::{
 use berth_crds::quantity::{self, ResourceList};
 use berth_scheduler::{ResourceId, Resources};
 use indexmap::IndexSet;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 pub const PODS: &str = "pods";
 
 /// A host port is a resource of which every node has one.
 pub const PORT_PREFIX: &str = "host port ";
 
-/// One table for the process, so that ids mean the same in every task.
+const PLACES_PREFIX: &str = "places of gang ";
+
+/// One table for the process, so that ids mean the same in every task. Berth's own names have a
+/// space, and those of Kubernetes have none.
 fn names() -> MutexGuard<'static, IndexSet<String>> {
     static NAMES: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(Mutex::default);
     NAMES.lock().unwrap_or_else(PoisonError::into_inner)
@@ -52,6 +56,15 @@ pub fn license(name: &str) -> ResourceId {
     id(&format!("of License {name}"))
 }
 
+/// What holds the nth gang of a pass to the nodes that it was dealt.
+pub fn places(nth: usize) -> ResourceId {
+    id(&format!("{PLACES_PREFIX}{nth}"))
+}
+
+pub fn is_places(id: ResourceId) -> bool {
+    names()[id.0 as usize].starts_with(PLACES_PREFIX)
+}
+
 pub fn name(id: ResourceId) -> String {
     names()[id.0 as usize].clone()
 }
@@ -68,6 +81,13 @@ pub fn named_amounts(list: Option<&ResourceList>) -> impl Iterator<Item = (&str,
 
 pub fn amounts(list: Option<&ResourceList>) -> Resources {
     named_amounts(list).map(|(name, amount)| (id(name), amount)).collect()
+}
+
+/// Amounts as a container asks for them.
+pub fn list(amounts: impl Iterator<Item = (ResourceId, u64)>) -> ResourceList {
+    let asked =
+        by_name(amounts).into_iter().filter(|(name, _)| name != PODS && !name.contains(' '));
+    asked.map(|(name, text)| (name, Quantity(text))).collect()
 }
 
 /// Amounts as a status gives them.

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{
-    NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, Taint, Toleration,
+use itertools::Itertools;
+use k8s_openapi::{
+    api::core::v1::{
+        NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, Taint, Toleration,
+    },
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
 use super::node::Node;
@@ -45,6 +49,20 @@ impl PodRules {
         }
     }
 
+    /// A pod with no containers that the same nodes suit.
+    pub fn outline(&self) -> PodSpec {
+        let mut spec = PodSpec {
+            node_selector: Some(self.labels.clone()),
+            tolerations: Some(self.tolerations.clone()),
+            ..PodSpec::default()
+        };
+        self.affinity
+            .iter()
+            .chain(&self.volumes)
+            .for_each(|it| narrow(&mut spec, &it.node_selector_terms));
+        spec
+    }
+
     /// The first rule that keeps the pod off the node, given its class's tolerations too.
     pub fn broken_by(&self, node: &Node, granted: &[&Toleration]) -> Option<Rule> {
         let tolerated = |taint| {
@@ -72,12 +90,53 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
         && (text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value))
 }
 
+/// Keeps a pod to the nodes that one of some terms selects, on top of its own affinity.
+pub fn narrow(spec: &mut PodSpec, terms: &[NodeSelectorTerm]) {
+    let affinity = spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+    let required = &mut affinity.required_during_scheduling_ignored_during_execution;
+    let both = |(a, b): (&NodeSelectorTerm, &NodeSelectorTerm)| {
+        let join = |lists: [&Option<Vec<_>>; 2]| {
+            Some(lists.into_iter().flatten().flatten().cloned().collect())
+        };
+        NodeSelectorTerm {
+            match_expressions: join([&a.match_expressions, &b.match_expressions]),
+            match_fields: join([&a.match_fields, &b.match_fields]),
+        }
+    };
+    let node_selector_terms = match required {
+        Some(own) => own.node_selector_terms.iter().cartesian_product(terms).map(both).collect(),
+        None => terms.to_vec(),
+    };
+    *required = Some(NodeSelector { node_selector_terms });
+}
+
+pub fn only_node(name: String) -> NodeSelectorTerm {
+    NodeSelectorTerm {
+        match_fields: Some(vec![one_of("metadata.name", vec![name])]),
+        match_expressions: None,
+    }
+}
+
+/// The nodes with one of some values, for a label or for the field of their name.
+pub fn one_of(key: &str, values: Vec<String>) -> NodeSelectorRequirement {
+    NodeSelectorRequirement { key: key.into(), operator: "In".into(), values: Some(values) }
+}
+
+/// A label selector in the form that nodes and pods are both matched by.
+pub fn requirements(selector: &LabelSelector) -> Vec<NodeSelectorRequirement> {
+    let equal = selector.match_labels.iter().flatten();
+    let others = selector.match_expressions.iter().flatten().cloned().map(|it| {
+        NodeSelectorRequirement { key: it.key, operator: it.operator, values: it.values }
+    });
+    equal.map(|(key, value)| one_of(key, vec![value.clone()])).chain(others).collect()
+}
+
 /// Terms are alternatives, and an empty one matches nothing.
 fn selects(selector: &NodeSelector, node: &Node) -> bool {
     selector.node_selector_terms.iter().any(
         |NodeSelectorTerm { match_expressions, match_fields }| {
             let on_labels =
-                match_expressions.iter().flatten().map(|it| meets(it, node.labels.get(&it.key)));
+                match_expressions.iter().flatten().map(|it| meets(it, node.label(&it.key)));
             // The only field that the API allows is the node's name.
             let on_fields = match_fields.iter().flatten().map(|it| meets(it, Some(&node.name)));
             on_labels.chain(on_fields).reduce(|a, b| a && b).unwrap_or(false)
@@ -85,11 +144,11 @@ fn selects(selector: &NodeSelector, node: &Node) -> bool {
     )
 }
 
-fn meets(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+pub(super) fn meets(requirement: &NodeSelectorRequirement, value: Option<&str>) -> bool {
     let values = requirement.values.as_deref().unwrap_or_default();
-    let listed = value.is_some_and(|value| values.contains(value));
-    let number = |text: Option<&String>| text?.parse::<i64>().ok();
-    let numbers = || number(value).zip(number(values.first()));
+    let listed = value.is_some_and(|value| values.iter().any(|it| it == value));
+    let number = |text: Option<&str>| text?.parse::<i64>().ok();
+    let numbers = || number(value).zip(number(values.first().map(String::as_str)));
     match requirement.operator.as_str() {
         "In" => listed,
         "NotIn" => !listed,

@@ -1,7 +1,8 @@
 //! What an attempt costs and to whom. Each pod carries a copy, which outlasts the job.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
+use berth_crds::Walltime;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,23 @@ pub struct Ticket {
     pub cores: f64,
     /// When it was placed.
     pub start: Timestamp,
+    /// Set on a guest, which is charged pod by pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seat: Option<Seat>,
+}
+
+/// Where a guest is to run. With these, a successor can bind the rest of a gang.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seat {
+    pub node: String,
+    pub gang: String,
+    /// How many pods start with it, itself included.
+    pub of: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub walltime: Option<Walltime>,
+    /// It never ends by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
 }
 
 impl Ticket {
@@ -34,7 +52,14 @@ impl Ticket {
             licenses: spec.licenses.clone(),
             cores: charge.cores,
             start: status.started_at.as_ref()?.0,
+            seat: None,
         })
+    }
+
+    /// Rounded up, as a walltime is never cut short.
+    pub fn seat_deadline(&self) -> Option<Timestamp> {
+        let length = self.seat.as_ref()?.walltime?.duration() + Duration::from_secs(1);
+        Timestamp::from_second(self.start.as_second()).ok()?.checked_add(length).ok()
     }
 
     pub fn stake(&self) -> Stake<'_> {

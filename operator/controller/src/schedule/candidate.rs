@@ -13,12 +13,16 @@ use berth_scheduler::{
 use indexmap::IndexSet;
 
 use super::{
-    Experience, Inputs, Limits, NodeTable, Reserved, Room, Standing, Start, time, vetting::Vetted,
+    Experience, Inputs, Limits, NodeTable, Reserved, Room, Standing, Start,
+    neighbourhood::{self, Fits},
+    seating::Rebuffs,
+    time, turns,
+    vetting::Vetted,
 };
 use crate::{
     admission::Question,
     lifecycle::STOP_MARGIN,
-    model::{job::LiveJob, profile::Profile, resource},
+    model::{Key, job::LiveJob, profile::Profile, resource},
     policy::{self, Parties, Route, Stake},
 };
 
@@ -43,20 +47,26 @@ pub struct Candidate<'a> {
     pub standing: Standing<'a>,
 }
 
+/// Equal for candidates with the same shape and runtime.
+pub type Kind<'a> = (Question, u64, &'a String, Option<&'a Key>);
+
 /// What the candidates are planned among.
 pub struct Scene<'s, 'a> {
     pub table: &'s NodeTable,
     pub room: &'s Room<'a>,
     pub limits: &'s Limits<'a>,
     pub reserved: &'s Reserved<'a>,
+    pub fits: &'s Fits<'a>,
+    pub rebuffs: &'s Rebuffs,
     pub experience: &'s Experience,
     pub inputs: Inputs<'a>,
 }
 
 impl<'a> Candidate<'a> {
-    /// Equal for candidates with the same shape and runtime.
-    pub fn kind(&self) -> (Question, u64, &'a String) {
-        (self.admission, self.route.key, self.vetted.user)
+    pub fn kind(&self) -> Kind<'a> {
+        let neighbours = self.profile.neighbours.as_ref();
+        let is_unique = neighbours.is_some_and(|it| self.standing.exists() || it.name_a_job());
+        (self.admission, self.route.key, self.vetted.user, is_unique.then_some(&self.job.job.key))
     }
 
     pub fn stake(&self) -> Stake<'a> {
@@ -102,6 +112,7 @@ impl<'a> Candidate<'a> {
             user: self.vetted.user.clone(),
             charge: Charge { account: self.vetted.account.into(), cores, core_seconds: 0 },
             profile: self.profile.clone(),
+            seats: Vec::new(),
         }
     }
 }
@@ -111,12 +122,11 @@ impl<'a> Scene<'_, 'a> {
     pub fn queue(
         &self,
         candidates: &[Candidate<'a>],
-        reservations: &[planner::Reservation],
+        calendar: &Calendar,
     ) -> (Vec<Shape>, Vec<planner::Job>, Vec<Party>) {
         let Self { table, experience, inputs: Inputs { index, now, .. }, .. } = *self;
         let (mut shapes, mut parties) = (IndexSet::new(), Parties::default());
         let (mut known, mut tailored) = (HashMap::new(), HashMap::new());
-        let calendar = Calendar::new(reservations);
         let in_the_end: Vec<_> = self.room.nodes.iter().map(planner::Node::in_the_end).collect();
         let mut first_drafts = HashMap::new();
         let jobs = candidates.iter().map(|candidate| {
@@ -153,8 +163,12 @@ impl<'a> Scene<'_, 'a> {
                 owed: if may_be_promised { route.owed(spec.priority) } else { Owed::Never },
                 promise: candidate.standing.booking(table),
                 is_edited: candidate.has_outdated_promise(),
-                is_tentative: !candidate.is_confirmed,
-                avoid: status.avoided_nodes.iter().filter_map(|node| table.id(node)).collect(),
+                is_tentative: !candidate.is_confirmed
+                    || turns::are_needed_by(&candidate.profile)
+                    || !candidate.profile.riders.is_empty(),
+                avoid: (status.avoided_nodes.iter().chain(self.rebuffs.avoided(&job.key)))
+                    .filter_map(|node| table.id(node))
+                    .collect(),
             }
         });
         let jobs = jobs.collect();
@@ -172,8 +186,14 @@ impl<'a> Scene<'_, 'a> {
         let has_limits = !fleet.hardware.spill_limits.is_empty();
         let wishes =
             fleet.wishes(spec.placement(), spec.is_mpi(), candidate.route, &shape.suitable);
+        let fit = self.fits.get(&candidate.kind());
+        let one = fit.filter(|fit| fit.is_on_one_node).map(|_| 1);
         Wishes {
-            max_nodes: wishes.max_nodes.into_iter().chain(candidate.affordable_nodes()).min(),
+            max_nodes: [wishes.max_nodes, candidate.affordable_nodes(), one]
+                .into_iter()
+                .flatten()
+                .min(),
+            pools: neighbourhood::both(&wishes.pools, fit.map_or(&[], |fit| &fit.pools)),
             // Left out where nothing reads it, so that more jobs have the same wishes.
             walltime: candidate.walltime.filter(|_| has_limits).map(|it| Span::of(it.seconds())),
             suspects: self.experience.slow.suspects.of(candidate.vetted.user),
@@ -186,12 +206,11 @@ impl<'a> Scene<'_, 'a> {
         let Self { table, room, limits, reserved, inputs, .. } = *self;
         let (spec, profile) = (candidate.job.spec, &candidate.profile);
         let namespace = &candidate.job.job.key.namespace;
+        let is_guest = candidate.job.job.party.is_some();
         // The dry run did not see how large Berth would make an MPI pod.
         let is_elastic = spec.is_mpi() && spec.tasks_per_node.is_none() && !profile.on_one_node;
         let in_one_pod =
             || profile.demand.tasks_in(|id| inputs.index.pod_maximum(namespace, id)).max(1);
-        let mut demand = profile.demand.clone();
-        demand.per_node.extend([resource::seats(spec.placement().exclusive)]);
 
         let reservation = reserved.id_for(spec);
         let mut suitable = table.eligibility(candidate).suitable.clone();
@@ -200,15 +219,21 @@ impl<'a> Scene<'_, 'a> {
             max_per_node: if is_elastic { in_one_pod() } else { u32::MAX },
             tasks: spec.tasks,
             tasks_per_node: spec.tasks_per_node.or(profile.on_one_node.then_some(spec.tasks)),
-            demand,
+            demand: room.demand_of(candidate),
             suitable,
             reservation,
-            quotas: room.quotas_over(namespace, &profile.scope),
+            // A guest has passed its namespace's quotas already.
+            quotas: if is_guest { Vec::new() } else { room.quotas_over(namespace, &profile.scope) },
             charge: profile.charge.clone(),
             once: Resources::default(),
             terms: Terms::default(),
         };
         let rate = candidate.route.lowest_rate(&shape, table);
+        if let Some(fit) = self.fits.get(&candidate.kind()) {
+            shape.suitable.intersect_with(&fit.nodes);
+            shape.demand.per_task.extend(fit.places.map(|places| (places, 1)));
+            shape.max_per_node = if fit.has_one_task_a_node { 1 } else { shape.max_per_node };
+        }
         let (caps, has_budget) = limits.over(&candidate.stake(), inputs.index);
         if !caps.is_empty() {
             let cost = if has_budget {
@@ -217,6 +242,7 @@ impl<'a> Scene<'_, 'a> {
                 0
             };
             shape.once = policy::once(&spec.licenses, cost);
+            shape.once += &resource::amounts(is_guest.then_some(&spec.resources_per_node));
             shape.quotas.extend(caps);
         }
         (shape, rate)

@@ -33,7 +33,7 @@ struct Count {
 impl<'a> Census<'a> {
     pub fn take(index: &'a Index, now: Timestamp) -> Self {
         let mut counts = HashMap::<_, Count>::new();
-        for job in index.jobs.objects().filter_map(Job::live) {
+        for job in index.jobs.submitted().filter_map(Job::live) {
             let waiting = job.waiting();
             if waiting == 0 {
                 continue;
@@ -55,7 +55,7 @@ impl<'a> Census<'a> {
         for pod in index.pods.values().filter(|pod| pod.holding().is_some()) {
             let Some(member) = pod.membership.as_deref() else { continue };
             let Some(ticket) = &member.ticket else { continue };
-            let is_first = attempts.insert((&member.job, member.attempt));
+            let is_first = attempts.insert(member.run());
             for cap in ticket.stake().caps(index) {
                 let count = counts.entry(cap).or_default();
                 count.running += u64::from(is_first);

@@ -11,7 +11,7 @@ use berth_scheduler::{
 };
 use itertools::Itertools;
 
-use super::{Candidate, NodeTable, Reserved, Waiting};
+use super::{Candidate, NodeTable, Reserved, Waiting, neighbourhood::Fits};
 use crate::{
     model::{resource, rules::Rule},
     policy::Cap,
@@ -48,6 +48,7 @@ pub struct Words<'a> {
     pub table: &'a NodeTable,
     pub quotas: &'a [QuotaName<'a>],
     pub reserved: &'a Reserved<'a>,
+    pub fits: &'a Fits<'a>,
     pub suspects: &'a Suspects<String>,
 }
 
@@ -73,6 +74,12 @@ impl Words<'_> {
         let never = |problem| format!("It cannot run on this cluster: {problem}.");
 
         let (reason, can_run, mut message) = match *wait {
+            Wait::TooFewNodes { .. } | Wait::TooLarge { .. } | Wait::TooConfined | Wait::Scattered
+                if self.fits.contains_key(&candidate.kind()) =>
+            {
+                let message = "Waiting for nodes on which its pod affinity and spread constraints hold.";
+                (Reason::Resources, true, message.into())
+            }
             Wait::TooFewNodes { needed } => {
                 let needed = count(needed as usize, "node");
                 (Reason::Unschedulable, false, never(format!("it needs {needed}, and the cluster has {suitable}")))
@@ -243,6 +250,10 @@ impl Words<'_> {
                 "placement.reservation",
             ),
             (keep_to(located.as_ref()), "lacking a label for placement.topology"),
+            (
+                keep_to(self.fits.get(&candidate.kind()).map(|fit| &fit.nodes)),
+                "its size, pod affinity or spread constraints",
+            ),
             (keep_to(Some(&trusted)), "being suspected as slow"),
             (keep_to(Some(&shape.suitable)), "spill.maxWalltime"),
             (shape.suitable.count_ones(..) - up, "being cordoned or down"),
@@ -264,14 +275,15 @@ fn names(resources: &[ResourceId], candidate: &Candidate) -> String {
         true => "whole nodes".into(),
         false => "room that no exclusive job holds".into(),
     };
-    resources.iter().map(name).sorted().join(" and ")
+    let real = resources.iter().filter(|&&id| !resource::is_places(id));
+    real.map(name).sorted().join(" and ")
 }
 
 fn size(short: &[ResourceId], Candidate { job, profile, .. }: &Candidate) -> String {
     let each = profile.demand.of(1);
     let amounts = short.iter().map(|&id| resource::describe(id, each.get(id))).join(" and ");
     let together =
-        if profile.on_one_node { " on one node, as its ReadWriteOnce volume requires" } else { "" };
+        if profile.on_one_node { " on one node, as a claim of its pods requires" } else { "" };
     format!("{} of {amounts}{together}", count(job.spec.tasks as usize, "task"))
 }
 

@@ -7,13 +7,13 @@ use std::{
 };
 
 use berth_crds::Phase;
-use berth_scheduler::{self as planner, Hold, Quota, QuotaId, Resources, Time};
+use berth_scheduler::{self as planner, Demand, Hold, Quota, QuotaId, Resources, Time};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Candidate, Experience, Inputs, NodeTable, Tenant, explain::QuotaName, extension::Wish,
+    Candidate, Devices, Experience, Inputs, NodeTable, Tenant, explain::QuotaName, extension::Wish,
     preemption, tenant::Tab, time,
 };
 use crate::{
@@ -21,7 +21,9 @@ use crate::{
     lifecycle::{Attempt, STOP_MARGIN},
     model::{
         Key,
+        device::DeviceKind,
         job::{Job, LiveJob},
+        member::Membership,
         pod::Pod,
         policy::{ResourceQuota, Scope},
         profile::Profile,
@@ -38,6 +40,7 @@ pub struct Room<'a> {
     table: &'a NodeTable,
     inputs: Inputs<'a>,
     pub nodes: Vec<planner::Node>,
+    devices: Devices,
     /// The first quotas: what the classes with a `spill` allow.
     spills: Vec<Quota>,
     /// Those that follow: the quotas of the waiting jobs' namespaces, with Berth's pods.
@@ -64,15 +67,18 @@ impl<'a> Room<'a> {
         candidates: &[Candidate<'a>],
         extending: &[Wish<'a>],
         experience: &'a Experience,
+        devices: Devices,
         inputs: Inputs<'a>,
     ) -> Self {
         let index = inputs.index;
-        let profiles = candidates.iter().unique_by(|it| it.admission).map(|it| &it.profile);
+        let profiles = candidates.iter().unique_by(|it| it.admission).map(|it| &*it.profile);
+        let profiles = profiles.flat_map(|it| it.riders.iter().chain([it]));
         let wanted = profiles
             .flat_map(|profile| profile.demand.of(1).iter().collect_vec())
             .map(|(id, _)| id);
         let ports = wanted.unique().filter(|&id| resource::is_port(id)).map(|id| (id, 1));
-        let unlisted: Resources = ports.chain([resource::seats(true)]).collect();
+        let unlisted: Resources =
+            ports.chain([resource::seats(true)]).chain(devices.everywhere.iter()).collect();
         let nodes = table.names().filter_map(|name| index.nodes.named(name)).map(|node| {
             let mut capacity = node.allocatable.clone();
             capacity += &unlisted;
@@ -81,12 +87,18 @@ impl<'a> Room<'a> {
         let namespaces = candidates.iter().map(|it| &it.job.job.key.namespace).unique();
         let quotas = namespaces.flat_map(|namespace| index.quotas.in_namespace(namespace));
         let quotas = quotas.map(|(key, quota)| (key, (&**quota, Vec::new()))).collect();
-        let (nodes, tenants) = (nodes.collect_vec(), HashMap::new());
+        let (mut nodes, tenants) = (nodes.collect_vec(), HashMap::new());
+        devices.on_nodes.iter().for_each(|(node, it)| nodes[node.0].capacity += it);
+        for (node, resources) in devices.loose.iter().cloned() {
+            let until = time(inputs.now).plus(1);
+            nodes[node.0].holds.push(Hold { resources, until, expected: until });
+        }
         let spills = table.fleet.hardware.spill_quotas(&nodes).collect();
         let mut room = Self {
             table,
             inputs,
             nodes,
+            devices,
             spills,
             quotas,
             tenants,
@@ -112,6 +124,13 @@ impl<'a> Room<'a> {
         }
         index.pods.values().for_each(|pod| room.hold_for_pod(pod));
         room
+    }
+
+    /// All that a job takes of its nodes.
+    pub fn demand_of(&self, candidate: &Candidate) -> Demand {
+        let mut demand = self.devices.widen_demand(&candidate.profile.demand);
+        demand.per_node.extend([resource::seats(candidate.profile.placement.exclusive)]);
+        demand
     }
 
     pub fn tenant(&self, job: &Key) -> &Tenant<'a> {
@@ -166,7 +185,9 @@ impl<'a> Room<'a> {
         // A pod of an earlier attempt is not covered by this one's walltime.
         let tenant = member.and_then(|member| {
             self.tenants.get(&member.job).filter(|it| {
-                it.job.status.attempts == member.attempt && it.job.status.phase.is_active()
+                let status = it.job.status;
+                member.seat().is_some()
+                    || (status.attempts == member.attempt && status.phase.is_active())
             })
         });
         let stray = member.filter(|it| tenant.is_none() && (it.has_finalizer || !pod.finished));
@@ -183,7 +204,9 @@ impl<'a> Room<'a> {
         let until = match tenant {
             Some(Tenant { ends, .. }) => {
                 let [deadline, stop] = ends.map(|end| end.map(|end| end + pod.grace));
-                self.first_end([deadline, stop, pod.deleted_by]).unwrap_or(Time::EVENTUALLY)
+                let is_service = member.and_then(Membership::seat).is_some_and(|it| it.service);
+                let unknown = if is_service { Time::NEVER } else { Time::EVENTUALLY };
+                self.first_end([deadline, stop, pod.deleted_by]).unwrap_or(unknown)
             }
             None => self.first_end([pod.expired_by, pod.deleted_by]).unwrap_or(Time::NEVER),
         };
@@ -194,6 +217,7 @@ impl<'a> Room<'a> {
             tab.requests += &member.charge;
         }
         let mut requests = requests.clone();
+        requests += &self.devices_of(pod);
         requests.extend((!pod.is_daemon).then(|| resource::seats(exclusive)));
         let charge = member.map(|member| (&member.charge, &member.scope));
         self.hold(
@@ -201,6 +225,17 @@ impl<'a> Room<'a> {
             &pod.key.namespace,
             Stay { node, requests, charge, until, grace: pod.grace },
         );
+    }
+
+    /// Those of its claims or, while they may have none yet, those that it was planned with.
+    fn devices_of(&self, pod: &Pod) -> Resources {
+        let planned = || {
+            let member = pod.membership.as_ref().filter(|it| !it.started)?;
+            let profile = self.inputs.memories.get(&member.job)?.profile.as_ref()?;
+            let amount = |it: &DeviceKind| (it.resource, profile.demand.of(1).get(it.resource));
+            Some(self.devices.widen(&profile.devices.iter().unique().map(amount).collect()))
+        };
+        self.devices.held.get(&pod.key).cloned().or_else(planned).unwrap_or_default()
     }
 
     /// When a pod will be gone, given the times at which it will be killed. `None` if there are none.
@@ -219,6 +254,7 @@ impl<'a> Room<'a> {
 
     fn hold_for_missing_pods(&mut self, job: LiveJob<'a>) {
         let (members, profile): (Vec<Member>, _) = match self.inputs.claim(&job.job.key) {
+            Some(claim) if job.job.party.is_some() => (Vec::new(), claim.profile.clone()),
             Some(claim) => (gang::members(job.spec, &claim.allocation), claim.profile.clone()),
             None if job.status.phase == Phase::Starting && job.status.stopping_since.is_none() => {
                 let missing = Attempt::new(job, self.inputs.index).missing().copied().collect_vec();
@@ -234,16 +270,17 @@ impl<'a> Room<'a> {
         let kills = self.tenant(&job.job.key).ends.map(|end| end.map(|end| end + grace));
         let until = self.first_end(kills).unwrap_or(Time::EVENTUALLY);
         let seats = resource::seats(job.spec.placement().exclusive);
-        for member in &members {
-            let (mut requests, charge) = (profile.requests(member), profile.charge(member));
+        let own = members
+            .iter()
+            .map(|it| (it.node, self.devices.widen(&profile.requests(it)), profile.charge(it)));
+        let index = self.inputs.index;
+        let guests = self.inputs.claim(&job.job.key).into_iter().flat_map(|it| &it.seats);
+        let guests = guests.filter(|it| index.pod_of(&job.job.key, &it.pod.key.id).is_none());
+        let guests = guests.map(|it| (&*it.node, it.pod.requests.clone(), it.pod.requests.clone()));
+        for (node, mut requests, charge) in own.chain(guests).collect_vec() {
             requests.extend([seats]);
-            let stay = Stay {
-                node: member.node,
-                requests,
-                charge: Some((&charge, &profile.scope)),
-                until,
-                grace,
-            };
+            let stay =
+                Stay { node, requests, charge: Some((&charge, &profile.scope)), until, grace };
             self.hold(Some(job), &job.job.key.namespace, stay);
         }
     }
@@ -258,6 +295,7 @@ impl<'a> Room<'a> {
             Some(Arc::new(Profile::as_built(
                 &spec,
                 limits,
+                &job.job.key.namespace,
                 blueprint.sample(job.status.walltime, now),
             )))
         })

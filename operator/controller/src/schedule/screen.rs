@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use super::{Candidate, Inputs, Outputs, Standing, Verdict, Waiting, vetting::Vetted};
 use crate::{
-    admission::{Admissions, Answer, Probe},
+    admission::{Admissions, Answer, Probe, Subject},
     gang::Blueprint,
-    model::{job::LiveJob, lap::digest, profile::Profile},
+    model::{job::LiveJob, lap::digest},
     policy::Route,
 };
 
@@ -140,14 +140,15 @@ fn admit<'a>(
     let last_answer = admissions.last_answer;
     let (entry, ticket) = admissions.look_up(admission, job.job, limits, now);
     outputs.again_by(entry.retry_at().filter(|&at| now < at));
-    let sample = || Blueprint::new(job, route, limits, settings).sample(walltime, now);
-    outputs.probes.extend(ticket.map(|ticket| Probe {
-        ticket,
-        namespace: namespace.clone(),
-        spec: route.complete(job.spec),
-        limits,
-        pod: sample(),
-    }));
+    let subject = || match &job.job.party {
+        Some(party) => Subject::Guests(party.clone()),
+        None => {
+            let pod = Blueprint::new(job, route, limits, settings).sample(walltime, now);
+            Subject::Job { spec: route.complete(job.spec), limits, pod: Box::new(pod) }
+        }
+    };
+    let probe = |ticket| Probe { ticket, namespace: namespace.clone(), subject: subject() };
+    outputs.probes.extend(ticket.map(probe));
 
     let passed = |profile, is_confirmed, is_stand_in| {
         let candidate = Candidate {
@@ -165,8 +166,9 @@ fn admit<'a>(
         Screening::Passed(vec![candidate])
     };
     let stand_in = || {
-        let as_built = || Arc::new(Profile::as_built(&route.complete(job.spec), limits, sample()));
-        passed(standing.profile.cloned().unwrap_or_else(as_built), false, true)
+        let profile =
+            standing.profile.cloned().or_else(|| subject().stand_in(namespace).map(Arc::new));
+        profile.map_or(Screening::Deferred, |profile| passed(profile, false, true))
     };
     let patience_ends = match (standing.exists(), standing.profile) {
         (false, _) => entry.since + ADMISSION_PATIENCE,

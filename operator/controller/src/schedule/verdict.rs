@@ -9,7 +9,7 @@ use berth_crds::{
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    model::{job::LiveJob, profile::Profile},
+    model::{job::LiveJob, order::Order, pod::Pod, profile::Profile},
     policy::Route,
 };
 
@@ -36,6 +36,15 @@ pub struct Start {
     pub user: String,
     pub charge: Charge,
     pub profile: Arc<Profile>,
+    /// For guests, where each of their pods goes.
+    pub seats: Vec<Placing>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Placing {
+    pub pod: Arc<Pod>,
+    pub node: String,
+    pub cores: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -50,17 +59,27 @@ pub struct Waiting {
     pub unpromised: Option<&'static str>,
     /// Why its promise last had to move.
     pub moved: Option<Arc<str>>,
+    /// The nodes that it asks an autoscaler for.
+    pub order: Option<Arc<Order>>,
 }
 
 impl Waiting {
     /// A job that is kept out of the plan.
     pub fn new(reason: Reason, message: impl Into<Arc<str>>) -> Self {
         let message = message.into();
-        Self { reason, message, can_run: false, promise: None, unpromised: None, moved: None }
+        Self {
+            reason,
+            message,
+            can_run: false,
+            promise: None,
+            unpromised: None,
+            moved: None,
+            order: None,
+        }
     }
 
     fn gist(&self) -> impl PartialEq {
-        let Self { reason, message, can_run, promise, unpromised, moved } = self;
+        let Self { reason, message, can_run, promise, unpromised, moved, order: _ } = self;
         (reason, message, can_run, promise.as_ref().map(|(promise, _)| promise), unpromised, moved)
     }
 }

@@ -7,7 +7,10 @@ use berth_crds::{Reason, Walltime};
 use super::{Inputs, Waiting};
 use crate::{
     gang::output,
-    model::job::{Fingerprint, LiveJob},
+    model::{
+        job::{Fingerprint, LiveJob},
+        party::State,
+    },
     policy::{Refusal, Route},
 };
 
@@ -27,7 +30,9 @@ pub struct Vetted<'a> {
 impl<'a> Vetting<'a> {
     pub fn vet(&mut self, job: LiveJob<'a>, inputs: Inputs<'a>) -> Result<Rc<Vetted<'a>>, Waiting> {
         let (index, queue) = (inputs.index, &job.spec.queue);
-        if !index.accepts(job) {
+        if let Some(State::Held(reason, message)) = job.job.party.as_ref().map(|it| &it.state) {
+            return Err(Waiting::new(*reason, message.as_str()));
+        } else if !index.accepts(job) {
             return Err(match index.routing(queue) {
                 None => Waiting::new(
                     Reason::QueueNotFound,
@@ -76,6 +81,8 @@ fn vet<'a>(
     for route in &routing.routes {
         match refusal(live, route, user.is_some(), inputs) {
             Some(refusal) => vetted.refusals.push(refusal),
+            // A guest is stopped for no walltime but its own.
+            None if job.party.is_some() => vetted.routes.push((route, spec.walltime)),
             None => vetted.routes.push((route, route.walltime(spec))),
         }
     }
@@ -85,12 +92,14 @@ fn vet<'a>(
 }
 
 fn refusal(job: LiveJob, route: &Route, has_user: bool, inputs: Inputs) -> Option<Refusal> {
-    let spec = route.complete(job.spec);
+    let is_guest = job.job.party.is_some();
+    let spec = if is_guest { job.spec.clone() } else { route.complete(job.spec) };
     let (unlabelled, namespace) =
         (Default::default(), inputs.index.namespaces.named(&job.job.key.namespace));
     let request = route.request(&spec, namespace.map_or(&unlabelled, |it| &it.labels), has_user);
     route.refusal(&request).or_else(|| {
         let message = match spec.output_files().find(|path| !output::is_on_a_volume(path, &spec)) {
+            _ if is_guest => return None,
             _ if spec.image.is_none() => {
                 format!("Queue {} has no default image: set spec.image.", route.destination())
             }

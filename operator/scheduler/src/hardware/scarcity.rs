@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 
-use crate::{NodeSet, ResourceId, Resources, Shape, Stranding};
+use crate::{Demand, NodeSet, ResourceId, Resources, Shape, Stranding};
 
 /// Nodes within this factor of each other are equally rich: 256 GiB on 28 cores, and 384 on 40.
 const ALIKE: f64 = 1.15;
@@ -82,6 +82,13 @@ impl Scarcity {
 
     pub fn cores(&self) -> ResourceId {
         self.cores
+    }
+
+    /// Some nodes, in tiers that are equally good for one pod. Best first.
+    pub fn ranking(&self, pod: &Resources, nodes: &NodeSet) -> Vec<NodeSet> {
+        let demand = Demand { per_task: pod.clone(), ..Demand::default() };
+        let tiers = self.tiers(&Shape::new(1, demand, nodes.clone()), false);
+        tiers.iter().map(|tier| &tier.nodes & nodes).collect()
     }
 
     /// The tiers on which a job strands cores for lack of the last scarce resource.

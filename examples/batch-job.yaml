@@ -1,0 +1,22 @@
+# A plain Job whose three pods start together. The annotations are optional.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: render
+  annotations:
+    berth.dev/queue: default
+    berth.dev/walltime: 30m
+spec:
+  parallelism: 3
+  completions: 3
+  template:
+    spec:
+      schedulerName: berth
+      restartPolicy: Never
+      containers:
+        - name: render
+          image: busybox
+          imagePullPolicy: IfNotPresent
+          command: [echo, rendered]
+          resources:
+            requests: {cpu: 100m}

@@ -1,0 +1,181 @@
+//! Guests: the pods of other controllers that name Berth as their scheduler.
+
+use berth_crds::{Reason, hpc_job::Promise, labels};
+use k8s_openapi::{
+    api::{
+        batch::v1 as batch,
+        core::v1::{PodSpec, PodStatus, Volume},
+    },
+    jiff::Timestamp,
+};
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use super::{Key, View, lap::digest, ticket::Seat};
+
+pub const SCHEDULED_CONDITION: &str = "PodScheduled";
+
+/// On the first pod of a gang, this keeps its promise for a successor.
+pub const PROMISE_CONDITION: &str = "berth.dev/Promised";
+
+/// What the id of a gang with a name begins with.
+pub const NAMED: &str = "name/";
+
+#[derive(Debug)]
+pub struct Guest {
+    pub uid: String,
+    /// By its name, or else by the UID of its Job or its own.
+    pub gang: Key,
+    pub owner: Option<Owner>,
+    pub arrival: (Timestamp, u64),
+    pub has_succeeded: bool,
+    /// While it is unbound.
+    pub wants: Option<Box<Wants>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Owner {
+    pub key: Key,
+    pub name: String,
+    pub is_job: bool,
+}
+
+#[derive(Debug)]
+pub struct Wants {
+    pub declared: Declared,
+    /// All of its spec that decides which nodes suit it.
+    pub outline: PodSpec,
+    pub outline_digest: u64,
+    pub is_gated: bool,
+    /// It is restarted whenever it ends.
+    pub is_service: bool,
+    pub has_eviction_policy: bool,
+    /// What Berth has written about its wait.
+    pub told: Option<(Reason, String)>,
+    /// With the id of the job that it was made to.
+    pub promise: Option<(String, Promise)>,
+}
+
+/// As typed. An annotation outranks a label.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declared {
+    pub size: Option<String>,
+    pub queue: Option<String>,
+    pub walltime: Option<String>,
+    pub account: Option<String>,
+    pub deadline_seconds: Option<i64>,
+}
+
+impl Guest {
+    pub fn of(
+        meta: &ObjectMeta,
+        spec: &PodSpec,
+        status: &PodStatus,
+        seat: Option<&Seat>,
+    ) -> Option<Self> {
+        spec.scheduler_name.as_ref().filter(|name| *name == labels::SCHEDULER)?;
+        let (namespace, uid) = (meta.namespace.as_ref()?, meta.uid.clone()?);
+        let controller =
+            meta.owner_references.iter().flatten().find(|it| it.controller == Some(true));
+        let owner = controller.map(|it| Owner {
+            key: Key::new(namespace, &it.uid),
+            name: it.name.clone(),
+            is_job: it.kind == "Job" && it.api_version == "batch/v1",
+        });
+        let gang = (seat.map(|seat| seat.gang.clone()))
+            .or_else(|| Some(format!("{NAMED}{}", marked(meta, labels::GANG_NAME)?)))
+            .or_else(|| Some(owner.as_ref().filter(|it| it.is_job)?.key.id.clone()));
+        Some(Self {
+            gang: Key::new(namespace, gang.as_ref().unwrap_or(&uid)),
+            arrival: (
+                meta.creation_timestamp.as_ref()?.0,
+                meta.resource_version.as_ref()?.parse().unwrap_or(0),
+            ),
+            has_succeeded: status.phase.as_deref() == Some("Succeeded"),
+            wants: spec.node_name.is_none().then(|| Box::new(Wants::of(meta, spec, status))),
+            uid,
+            owner,
+        })
+    }
+}
+
+impl Wants {
+    fn of(meta: &ObjectMeta, spec: &PodSpec, status: &PodStatus) -> Self {
+        let is_claim =
+            |it: &&Volume| it.persistent_volume_claim.is_some() || it.ephemeral.is_some();
+        let outline = PodSpec {
+            node_selector: spec.node_selector.clone(),
+            os: spec.os.clone(),
+            affinity: spec.affinity.clone(),
+            tolerations: spec.tolerations.clone(),
+            topology_spread_constraints: spec.topology_spread_constraints.clone(),
+            volumes: Some(spec.volumes.iter().flatten().filter(is_claim).cloned().collect()),
+            resource_claims: spec.resource_claims.clone(),
+            termination_grace_period_seconds: spec.termination_grace_period_seconds,
+            ..PodSpec::default()
+        };
+        let condition = |name| status.conditions.iter().flatten().find(|it| it.type_ == name);
+        let told = condition(SCHEDULED_CONDITION).and_then(|it| {
+            Some((serde_json::from_value(json!(it.reason)).ok()?, it.message.clone()?))
+        });
+        Self {
+            declared: Declared::of(meta, spec.active_deadline_seconds),
+            outline_digest: digest(json!(outline).to_string()),
+            outline,
+            is_gated: spec.scheduling_gates.iter().flatten().next().is_some(),
+            is_service: spec.restart_policy.as_deref() == Some("Always"),
+            has_eviction_policy: meta
+                .annotations
+                .as_ref()
+                .is_some_and(|it| it.contains_key(labels::SAFE_TO_EVICT)),
+            told,
+            promise: condition(PROMISE_CONDITION)
+                .and_then(|it| serde_json::from_str(it.message.as_ref()?).ok()),
+        }
+    }
+}
+
+impl Declared {
+    fn of(meta: &ObjectMeta, deadline_seconds: Option<i64>) -> Self {
+        let [size, queue, walltime, account] =
+            [labels::GANG_SIZE, labels::QUEUE, labels::WALLTIME, labels::ACCOUNT]
+                .map(|key| marked(meta, key).map(String::from));
+        Self { size, queue, walltime, account, deadline_seconds }
+    }
+}
+
+fn marked<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    let values =
+        [&meta.annotations, &meta.labels].into_iter().filter_map(|all| all.as_ref()?.get(key));
+    values.map(|value| value.trim()).find(|value| !value.is_empty())
+}
+
+/// A `batch/v1` Job whose pods are guests.
+#[derive(Debug, PartialEq)]
+pub struct BatchJob {
+    pub declared: Declared,
+    /// How many pods it runs at once.
+    pub width: u32,
+    /// Some of its work is done, so no full set of pods need ever come again.
+    pub has_progressed: bool,
+}
+
+impl View for BatchJob {
+    type Object = batch::Job;
+
+    fn key(meta: &ObjectMeta) -> Key {
+        super::job::Job::key(meta)
+    }
+
+    fn of(job: batch::Job) -> Option<Self> {
+        let (spec, status) = (job.spec?, job.status.unwrap_or_default());
+        spec.template.spec?.scheduler_name.filter(|name| name == labels::SCHEDULER)?;
+        let width = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX));
+        Some(Self {
+            declared: Declared::of(&job.metadata, spec.active_deadline_seconds),
+            width: width.unsigned_abs().max(1),
+            has_progressed: status.succeeded > Some(0)
+                || status.failed_indexes.is_some_and(|it| !it.is_empty()),
+        })
+    }
+}
