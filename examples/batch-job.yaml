@@ -15,8 +15,8 @@ spec:
       restartPolicy: Never
       containers:
         - name: render
-          image: busybox
-          imagePullPolicy: IfNotPresent
+          # The lab's image. On your own cluster, any image with a shell will do.
+          image: lab.local/busybox:1
           command: [echo, rendered]
           resources:
             requests: {cpu: 100m}

@@ -10,7 +10,7 @@ use kube::api::{DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use super::{hpc_job, idle_cluster, install_berth, submitter, summary, time_placed};
-use crate::{BUSYBOX_IMAGE, ControlPlane, progress};
+use crate::{BUSYBOX_IMAGE, progress};
 
 const NODES: u32 = 1000;
 const RUNS: usize = 3;

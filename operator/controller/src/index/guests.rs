@@ -119,7 +119,8 @@ impl Guests {
         let pods = self.pods.get(gang).into_iter().flat_map(BTreeMap::values);
         let pods = pods.filter(|pod| !starting.contains(&pod.key));
         let pods = pods.filter_map(|pod| Some((pod, pod.guest.as_deref()?)));
-        let pods = pods.sorted_by_key(|(_, guest)| guest.arrival).collect_vec();
+        // A successor must find the same order, and it has seen other resource versions.
+        let pods = pods.sorted_by_key(|(_, guest)| guest.arrival.0).collect_vec();
         let party = |key, members: &[Member], state| Party {
             key,
             name: name(gang, members[0]),

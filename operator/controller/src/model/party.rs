@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use berth_crds::{HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime, hpc_job::Charge, quantity};
+use berth_crds::{
+    HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime, hostlist::natural_order, hpc_job::Charge,
+    quantity,
+};
 use berth_scheduler::Resources;
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -24,7 +27,7 @@ const GATHERING: Duration = Duration::from_secs(3);
 pub struct Party {
     pub key: Key,
     pub name: String,
-    /// In order of arrival.
+    /// Oldest first, and then by name.
     pub pods: Vec<Arc<Pod>>,
     pub state: State,
 }
@@ -46,6 +49,7 @@ pub struct Ask {
 
 /// Pods that any of the same places would suit.
 pub struct Role<'a> {
+    /// By name, so that neighbouring ranks get neighbouring nodes.
     pub pods: Vec<&'a Arc<Pod>>,
     pub requests: &'a Resources,
     pub wants: &'a Wants,
@@ -68,7 +72,11 @@ impl Party {
         let roles = alike.into_values().map(|all| Role {
             requests: &all[0].0.requests,
             wants: all[0].2,
-            pods: all.into_iter().map(|(pod, ..)| pod).collect(),
+            pods: all
+                .into_iter()
+                .map(|(pod, ..)| pod)
+                .sorted_by_key(|&pod| natural_order(&pod.key.id))
+                .collect(),
         });
         let size = |role: &Role| {
             let all = role.requests.times(role.pods.len() as u32);

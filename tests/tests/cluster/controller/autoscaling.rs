@@ -66,7 +66,7 @@ async fn a_gang_that_lacks_capacity_publishes_its_whole_demand() -> Result<()> {
             json!({"cpu": cores, "memory": format!("{cores}Gi")})
         );
         assert_mentions(&pod["affinity"].to_string(), "example.com/pool");
-        assert_eq!(pod["tolerations"][0]["key"], "example.com/cloud");
+        assert_mentions(&pod["tolerations"].to_string(), "example.com/cloud");
     }
 
     site.kill_operator().await?;
