@@ -1,38 +1,74 @@
 //! Benchmarks. Each prints a Markdown table.
 
 mod burst;
+mod churn;
 mod commands;
+mod contestant;
+mod extender;
 mod floods;
 mod latency;
 mod memory;
+mod meter;
+mod placings;
+mod planner;
 mod promises;
 mod queue;
 mod replays;
+mod scale;
 mod sharing;
 mod slow_nodes;
 mod topology;
 
-use std::collections::HashSet;
 use std::fmt::Display;
-use std::path::Path;
-use std::time::Instant;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Pod;
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Resource};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
+use self::{contestant::Kueue, placings::time_placed};
 use crate::control_plane::kubeconfig;
 use crate::{
     BUSYBOX_IMAGE, ControlPlane, Operator, Program, Run, SimulatedNode, SimulatedNodes, progress,
 };
 
+/// Of each node.
+const CORES: u32 = 64;
+
+/// Submissions, and a stand-in kubelet's writes.
+const IN_FLIGHT: usize = 32;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Left out: all.
+    #[arg(value_enum)]
+    only: Vec<Benchmark>,
+    /// The folder of the workload logs that some benchmarks replay.
+    #[arg(long, value_name = "FOLDER")]
+    logs: Option<PathBuf>,
+    #[command(flatten)]
+    kueue: Option<Kueue>,
+    /// Of each race, and of the planner's cases.
+    #[arg(long, default_value_t = 3, value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    runs: usize,
+    /// Of those, run only the rows whose "WORK: CONTESTANT" contains one of these.
+    #[arg(long, value_name = "TEXT")]
+    row: Vec<String>,
+}
+
+impl Options {
+    fn wants(&self, row: &str) -> bool {
+        self.row.is_empty() || self.row.iter().any(|part| row.contains(part))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Benchmark {
+enum Benchmark {
+    /// The planner alone, with 10,000 nodes and 100,000 jobs, and on its hard cases.
+    Planner,
     /// The planner alone: a promise for every job of a long queue.
     Promises,
     /// From submission until a 4-task job's pods are placed.
@@ -41,8 +77,14 @@ pub enum Benchmark {
     FirstOutput,
     /// From submission until every job of a long queue shows a promise and an estimate.
     Queue,
-    /// Pods placed per second on 1,000 nodes, beside kube-scheduler and the API server's limit.
+    /// Pods placed per second on 1,000 nodes, beside kube-scheduler, Kueue and the API server's limit.
     Burst,
+    /// A full cluster with 10,000 waiting jobs: idling, refilling a node, and jobs finished per second.
+    Churn,
+    /// The operator's memory and a successor's start, with 5,000 nodes and 50,000 pods.
+    Scale,
+    /// kube-scheduler's speed with the extender and without.
+    Extender,
     /// The memory that an array of a million indices adds to the operator.
     Array,
     /// How soon a user's first job starts behind 50,000 of another's.
@@ -61,9 +103,13 @@ pub enum Benchmark {
     FairShare,
 }
 
-pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
+pub async fn run(options: &Options) -> Result<()> {
+    let (only, logs) = (&options.only, options.logs.as_deref());
     ensure!(!cfg!(debug_assertions), "this build is not optimised: run `cargo bench-lab`");
-    let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
+    let wanted = |benchmark| only.is_empty() || only.contains(&benchmark);
+    if wanted(Benchmark::Planner) {
+        planner::time(options);
+    }
     if wanted(Benchmark::Promises) {
         promises::time()?;
     }
@@ -76,7 +122,7 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
         (Benchmark::FairShare, sharing::fair_share),
     ];
     for (benchmark, replay) in replays {
-        if only == Some(benchmark) || (only.is_none() && logs.is_some()) {
+        if only.contains(&benchmark) || (only.is_empty() && logs.is_some()) {
             let logs = logs.context("give the folder of the workload logs with --logs")?.to_owned();
             // On a thread that nothing waits for, so that Ctrl-C ends it.
             let (sender, done) = futures::channel::oneshot::channel();
@@ -89,6 +135,9 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
         Benchmark::FirstOutput,
         Benchmark::Queue,
         Benchmark::Burst,
+        Benchmark::Churn,
+        Benchmark::Scale,
+        Benchmark::Extender,
         Benchmark::Array,
         Benchmark::Newcomer,
         Benchmark::Commands,
@@ -108,7 +157,16 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
         queue::time().await?;
     }
     if wanted(Benchmark::Burst) {
-        burst::race().await?;
+        burst::race(options).await?;
+    }
+    if wanted(Benchmark::Churn) {
+        churn::race(options).await?;
+    }
+    if wanted(Benchmark::Scale) {
+        scale::measure(options).await?;
+    }
+    if wanted(Benchmark::Extender) {
+        extender::time(options).await?;
     }
     if wanted(Benchmark::Array) {
         floods::array_memory().await?;
@@ -125,7 +183,7 @@ pub async fn run(only: Option<Benchmark>, logs: Option<&Path>) -> Result<()> {
 /// A control plane with nodes of 64 cores that no kubelet serves, so that only placing is timed.
 async fn idle_cluster(nodes: u32) -> Result<ControlPlane> {
     let plane = ControlPlane::start().await?;
-    let node = |number| SimulatedNode::new(format!("n{number}")).allocatable("cpu", 64);
+    let node = |number| SimulatedNode::new(format!("n{number}")).allocatable("cpu", CORES);
     SimulatedNodes::start(&plane, (0..nodes).map(node)).await?;
     Ok(plane)
 }
@@ -155,28 +213,16 @@ fn hpc_job(name: &str, tasks: u32) -> Value {
     })
 }
 
-/// Watches from now on, for the time at which `count` more pods have a node.
-async fn time_placed(client: Client, count: usize) -> Result<JoinHandle<Result<Instant>>> {
-    let pods = Api::<Pod>::default_namespaced(client);
-    let mut events = watcher(pods, watcher::Config::default()).default_backoff().boxed();
-    let mut placed = HashSet::new();
-    while let Some(event) = events.try_next().await? {
-        match event {
-            watcher::Event::InitApply(pod) => drop(placed.insert(pod.name_any())),
-            watcher::Event::InitDone => break,
-            _ => {}
-        }
-    }
-    let total = placed.len() + count;
-    Ok(tokio::spawn(async move {
-        // The server drops a watcher that falls behind, and the stream then resumes by itself.
-        let mut pods = events.applied_objects().filter_map(async |pod| pod.ok()).boxed();
-        while placed.len() < total {
-            let pod = pods.next().await.context("the watch ended")?;
-            placed.extend(pod.spec.and_then(|spec| spec.node_name).and(pod.metadata.name));
-        }
-        Ok(Instant::now())
-    }))
+async fn concurrently<F: Future<Output = Result<()>>>(
+    numbers: Range<u32>,
+    submit: impl FnMut(u32) -> F,
+) -> Result<()> {
+    stream::iter(numbers).map(Ok).try_for_each_concurrent(IN_FLIGHT, submit).await
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 /// The median of some samples, with their range.

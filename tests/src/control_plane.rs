@@ -42,7 +42,13 @@ pub struct ControlPlane {
 
 /// A further program of the control plane. Killed when dropped.
 pub struct Component {
-    _daemon: Daemon,
+    pub(crate) daemon: Daemon,
+}
+
+impl Component {
+    pub(crate) fn pid(&self) -> Result<rustix::process::Pid> {
+        self.daemon.pid()
+    }
 }
 
 impl ControlPlane {
@@ -170,6 +176,15 @@ impl ControlPlane {
         self.start_component("kube-scheduler", args)
     }
 
+    /// The same with the example configuration, which has it ask the operator about each pod.
+    pub fn start_advised_scheduler(&self, operator: &Operator) -> Result<Component> {
+        let config = include_str!("../../examples/kube-scheduler.yaml")
+            .replace("10.96.0.20", &operator.address().to_string())
+            .replace("/etc/kubernetes/scheduler.conf", &self.kubeconfig.to_string_lossy());
+        let file = self.scratch.write("scheduler.yaml", config)?;
+        self.start_scheduler(&[&format!("--config={}", file.display())])
+    }
+
     /// Runs some of kube-controller-manager's controllers, until the result is dropped.
     pub fn start_controllers(&self, names: &str, args: &[&str]) -> Result<Component> {
         let only = format!("--controllers={names}");
@@ -183,7 +198,7 @@ impl ControlPlane {
         command.arg("--kubeconfig").arg(self.kubeconfig()).args(args);
         command.args(["--leader-elect=false", "--secure-port=0"]);
         command.args(["--kube-api-qps=10000", "--kube-api-burst=10000"]);
-        Ok(Component { _daemon: self.scratch.spawn(program, &mut command)? })
+        Ok(Component { daemon: self.scratch.spawn(program, &mut command)? })
     }
 
     /// Pods are refused without it, and there may be no controller manager to make it.

@@ -20,3 +20,10 @@ pub fn progress(step: impl Display) {
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
+
+/// A size in a process's status, such as `VmRSS:`.
+pub fn mebibytes(process: rustix::process::Pid, field: &str) -> anyhow::Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.as_raw_pid()))?;
+    let kibibytes = status.split_whitespace().skip_while(|&word| word != field).nth(1);
+    Ok(kibibytes.ok_or_else(|| anyhow::anyhow!("it has exited"))?.parse::<f64>()? / 1024.0)
+}

@@ -64,10 +64,11 @@ impl Operator {
 
     /// Its resident memory.
     pub fn mebibytes(&self) -> Result<f64> {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.daemon.pid()?.as_raw_pid()))?;
-        let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmRSS:").nth(1);
-        Ok(kibibytes.context("it has exited")?.parse::<f64>()? / 1024.0)
+        crate::host::mebibytes(self.pid()?, "VmRSS:")
+    }
+
+    pub(crate) fn pid(&self) -> Result<rustix::process::Pid> {
+        self.daemon.pid()
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {

@@ -2,7 +2,7 @@
 
 mod kubelet;
 mod node;
-mod status;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 

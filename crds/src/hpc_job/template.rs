@@ -59,6 +59,7 @@ fn metadata_map_schema(generator: &mut SchemaGenerator) -> Schema {
 
 fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
     const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
     const NO_PREFERENCES: &str = "Berth follows no preferences: use the required form";
 
     let schema = Borrowed::of::<PodSpec>(generator)
@@ -77,6 +78,8 @@ fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
         .forbid(&format!("affinity.nodeAffinity.{PREFERRED}"), NO_PREFERENCES)
         .forbid(&format!("affinity.podAffinity.{PREFERRED}"), NO_PREFERENCES)
         .forbid(&format!("affinity.podAntiAffinity.{PREFERRED}"), NO_PREFERENCES)
+        .set(&format!("affinity.podAffinity.{REQUIRED}"), "maxItems", 8)
+        .set(&format!("affinity.podAntiAffinity.{REQUIRED}"), "maxItems", 8)
         .set("topologySpreadConstraints", "maxItems", 8)
         .require(
             "topologySpreadConstraints.[].whenUnsatisfiable",

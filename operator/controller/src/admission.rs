@@ -21,6 +21,9 @@ use crate::{
 /// How long an answer serves jobs that are submitted after it.
 const FRESH: Duration = Duration::from_mins(1);
 
+/// How long an answer lasts that rests on which volumes and claims are free.
+const PROVISIONAL: Duration = Duration::from_secs(30);
+
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
 
 /// A dry run to make.
@@ -86,10 +89,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// When a refusal is worth asking about again.
+    /// When the answer is worth asking for again.
     pub fn retry_at(&self) -> Option<Timestamp> {
-        let is_refused = matches!(self.answer, Some(Answer::Refused(..)));
-        is_refused.then(|| self.since + RETRY.after(self.refusals.saturating_sub(1)))
+        match self.answer.as_ref()? {
+            Answer::Refused(..) => Some(self.since + RETRY.after(self.refusals.saturating_sub(1))),
+            Answer::Admitted(profile) if profile.is_provisional => Some(self.since + PROVISIONAL),
+            _ => None,
+        }
     }
 }
 

@@ -162,10 +162,9 @@ impl Engine {
     fn turn(&mut self) {
         while let Some(alarm) = self.alarms.pop_due(Timestamp::now()) {
             match alarm {
-                Alarm::Plan => self.needs_plan = true,
+                Alarm::Plan | Alarm::Orders => self.needs_plan = true,
                 Alarm::Forecast => self.needs_plan |= self.forecasts.next.is_none(),
                 Alarm::Errands | Alarm::Archive | Alarm::Reports | Alarm::Ledgers => {}
-                Alarm::Orders => self.orders.are_stale = true,
                 Alarm::Renewal => self.reports.are_stale = true,
                 Alarm::Job(key) => {
                     self.needs_plan |= self.failing.contains_key(&key);

@@ -30,8 +30,10 @@ use tracing::warn;
 use crate::{
     Settings,
     model::{
-        View,
-        pod::{Pod, grace_seconds},
+        Key,
+        pod::{grace_seconds, is_daemon},
+        resource,
+        usage::Counter,
     },
     schedule::Visitor,
 };
@@ -90,8 +92,7 @@ impl Desk {
         let nodes = args
             .node_names
             .ok_or(Failure::BadRequest("set nodeCacheCapable: true for this extender"))?;
-        let visitor = visitor(args.pod)
-            .ok_or(Failure::BadRequest("the pod is not one that the API server has stored"))?;
+        let visitor = visitor(args.pod).ok_or(Failure::BadRequest("the pod has no spec"))?;
         let (sender, answer) = oneshot::channel();
         let engine = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let question = Question { visitor, nodes: nodes.clone(), reply: reply(sender) };
@@ -120,15 +121,37 @@ async fn prioritize(
     Ok(Json(scores.map(|(node, score)| json!({"Host": node, "Score": score})).collect()))
 }
 
-fn visitor(pod: core::Pod) -> Option<Visitor> {
-    let spec = pod.spec.as_ref()?;
-    let is_critical = spec.priority >= Some(CRITICAL);
+fn visitor(core::Pod { metadata, spec, .. }: core::Pod) -> Option<Visitor> {
+    let mut spec = spec?;
+    forget_unknown_resources(&mut spec);
     let lifetime = spec.active_deadline_seconds.and_then(|it| u32::try_from(it).ok());
-    let runtime =
-        lifetime.map_or(Span::ENDLESS, |it| Span::of(it.saturating_add(grace_seconds(spec))));
-    let Pod { key, requests, is_daemon, membership, .. } = Pod::of(pod)?;
-    let is_berths = membership.is_some_and(|it| it.ticket.is_some());
-    Some(Visitor { key, requests, runtime, is_exempt: is_critical || is_daemon || is_berths })
+    let has = |key, all: &Option<BTreeMap<String, String>>| {
+        all.as_ref().is_some_and(|it| it.contains_key(key))
+    };
+    let is_berths =
+        has(labels::JOB_UID, &metadata.labels) && has(labels::TICKET, &metadata.annotations);
+    Some(Visitor {
+        key: Key::by_name(&metadata),
+        requests: Counter::Node.pod(&spec, None).peak(),
+        runtime: lifetime
+            .map_or(Span::ENDLESS, |it| Span::of(it.saturating_add(grace_seconds(&spec)))),
+        is_exempt: spec.priority >= Some(CRITICAL) || is_daemon(&metadata) || is_berths,
+    })
+}
+
+/// Anyone can ask, and a name that has been counted is kept for good. No node has these anyway.
+fn forget_unknown_resources(spec: &mut core::PodSpec) {
+    let containers = spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten());
+    let of_containers = containers.flat_map(|container| {
+        container.ports = None;
+        &mut container.resources
+    });
+    let lists =
+        of_containers.chain(&mut spec.resources).flat_map(|it| [&mut it.requests, &mut it.limits]);
+    lists
+        .chain([&mut spec.overhead])
+        .flatten()
+        .for_each(|list| list.retain(|name, _| resource::is_known(name)));
 }
 
 impl IntoResponse for Failure {

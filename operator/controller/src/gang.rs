@@ -21,7 +21,7 @@ pub use self::{
     draft::{AGENT_CONTAINER, DEADLINE_ANNOTATION, GANG_ANNOTATION},
     identity::Identity,
     names::label as name_label,
-    pod::Blueprint,
+    pod::{Blueprint, SAMPLE_NAME, SAMPLE_UID},
 };
 use crate::model::{policy::Limits, resource::named_amounts};
 

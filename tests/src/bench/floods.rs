@@ -4,14 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use berth_crds::HpcJob;
-use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{ListParams, PostParams};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{hpc_job, idle_cluster, install_berth, submitter, time_placed};
+use super::{concurrently, hpc_job, idle_cluster, install_berth, submitter, time_placed};
 use crate::{ControlPlane, SimulatedNode, SimulatedNodes, progress, wait_for};
 
 const FLOOD: u32 = 50_000;
@@ -57,7 +56,7 @@ pub async fn newcomer() -> Result<()> {
         let job = serde_json::from_value(job(&format!("job-{number}"), "1h"))?;
         anyhow::Ok(api.create(&PostParams::default(), &job).await.map(drop)?)
     };
-    stream::iter(0..FLOOD).map(Ok).try_for_each_concurrent(32, submit).await?;
+    concurrently(0..FLOOD, submit).await?;
 
     // Its walltime alone would put it last.
     let mut first = job("first", "2d");

@@ -1,14 +1,12 @@
 //! The planner alone, promising a start to every job of a long queue on a full cluster.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
 use berth_scheduler::{
     Decision, Demand, History, Hold, Job, Level, Node, Request, ResourceId, Resources, Shape,
     ShapeId, Snapshot, Span, Step, Time, Topology, forecast, plan,
 };
 
-use super::summary;
+use super::{planner::timed, summary};
 
 const RUNS: u64 = 9;
 const CORES: u32 = 64;
@@ -68,13 +66,6 @@ pub fn time() -> Result<()> {
         println!("| {jobs} jobs on {nodes} nodes{racks} | {first} | {second} | {forecast} |");
     }
     Ok(())
-}
-
-fn timed<T>(times: &mut Vec<f64>, work: impl FnOnce() -> T) -> T {
-    let start = Instant::now();
-    let result = work();
-    times.push(start.elapsed().as_secs_f64() * 1000.0);
-    result
 }
 
 /// Jobs of 10 nodes fill it. Those that wait want 1, 2, 4 and so on to 64 whole nodes. All have

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use berth_crds::HpcJob;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::StreamExt;
 use kube::api::{DynamicObject, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 
-use super::{hpc_job, idle_cluster, install_berth, submitter, time_placed};
+use super::{concurrently, hpc_job, idle_cluster, install_berth, submitter, time_placed};
 use crate::{Run, progress};
 
 const NODES: u32 = 1000;
@@ -40,8 +40,7 @@ pub async fn time() -> Result<()> {
 
     let start = Instant::now();
     let submitted = async {
-        let numbers = stream::iter(0..JOBS).map(Ok);
-        numbers.try_for_each_concurrent(32, |number| submit(number, 1 << (number % 7))).await?;
+        concurrently(0..JOBS, |number| submit(number, 1 << (number % 7))).await?;
         Ok(start.elapsed())
     };
     let (submitted, ()) = tokio::try_join!(submitted, all_answered(Api::all(plane.client())))?;

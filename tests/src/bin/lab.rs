@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use berth_lab::bench::{self, Benchmark};
+use berth_lab::bench;
 use berth_lab::demo::Demo;
 use berth_lab::{Image, progress, release, tools};
 use clap::Parser;
@@ -22,13 +22,7 @@ enum Command {
         keep: bool,
     },
     /// Measure how fast jobs start, and how well they are placed. Run it as `cargo bench-lab`, on an idle machine.
-    Bench {
-        #[arg(value_enum)]
-        only: Option<Benchmark>,
-        /// The folder of the workload logs that memory, topology and slow-nodes replay.
-        #[arg(long, value_name = "FOLDER")]
-        logs: Option<PathBuf>,
-    },
+    Bench(bench::Options),
     /// Install kubectl, helm and the servers if they are missing, and print their folder.
     Tools,
     /// Write the archive of a release: the commands, the image, the chart and the docs.
@@ -63,7 +57,7 @@ async fn run(command: Command) -> Result<ExitCode> {
     let work = async {
         match command {
             Command::Demo { keep } => demo(keep).await,
-            Command::Bench { only, logs } => bench::run(only, logs.as_deref()).await,
+            Command::Bench(options) => bench::run(&options).await,
             Command::Tools => tools().await.map(|folder| println!("{}", folder.display())),
             Command::Release { folder } => {
                 release::write(&folder).await.map(|path| println!("{}", path.display()))

@@ -116,3 +116,11 @@ fn exited(code: i32, started: Timestamp, finished: Timestamp) -> Value {
         "finishedAt": Time(finished),
     }})
 }
+
+/// For a pod with one container, `main`, that was never seen running.
+pub fn succeeded_at_once() -> Value {
+    let now = Time(Timestamp::now());
+    let exit = json!({"exitCode": 0, "reason": "Completed", "startedAt": now, "finishedAt": now});
+    let main = json!({"name": "main", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"terminated": exit}});
+    json!({"phase": "Succeeded", "startTime": now, "containerStatuses": [main]})
+}

@@ -694,6 +694,7 @@ spec:
                                   required:
                                   - topologyKey
                                   type: object
+                                maxItems: 8
                                 type: array
                             type: object
                           podAntiAffinity:
@@ -772,6 +773,7 @@ spec:
                                   required:
                                   - topologyKey
                                   type: object
+                                maxItems: 8
                                 type: array
                             type: object
                         type: object

@@ -276,6 +276,7 @@ spec:
                                       required:
                                       - topologyKey
                                       type: object
+                                    maxItems: 8
                                     type: array
                                 type: object
                               podAntiAffinity:
@@ -354,6 +355,7 @@ spec:
                                       required:
                                       - topologyKey
                                       type: object
+                                    maxItems: 8
                                     type: array
                                 type: object
                             type: object

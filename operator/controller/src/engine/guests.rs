@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use berth_crds::Reason;
+use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
 use super::Engine;
 use crate::{
     executor::{Error, PodResult},
     index::Delta,
-    lifecycle::Memory,
+    lifecycle::{Ending, Memory},
     model::{Key, job::Job},
     schedule::{Verdict, Waiting},
 };
@@ -52,18 +53,36 @@ impl Engine {
         });
         let outcome = self.take_in_changed(key, results);
         if let Some(message) = refusal {
-            let waiting = Waiting::new(Reason::AdmissionDenied, message);
-            self.scheduler.rebuffs.add(
-                key.clone(),
-                waiting,
-                Timestamp::now() + REFUSAL,
-                Vec::new(),
-            );
+            self.rebuff(key, message);
         } else if let Err(Error::Transient(_)) = outcome {
             return outcome;
         }
         self.memories.entry(key.clone()).or_default().verdict = None;
         self.needs_plan = true;
         Ok(())
+    }
+
+    pub(super) fn take_in_bindings(
+        &mut self,
+        key: &Key,
+        results: Vec<Result<String, Error>>,
+    ) -> Result<(), Error> {
+        let (bound, errors): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+        let memory = self.memories.entry(key.clone()).or_default();
+        memory.bound.extend(bound);
+        // After any other error, a pod may be bound for all that Berth knows.
+        if let Some(error) =
+            errors.first().filter(|_| errors.iter().all(|it| matches!(it, Error::Refused(_))))
+        {
+            let message = format!("Berth may not bind its pods: {error}");
+            memory.refusal = Some(Ending::new(Reason::AdmissionDenied, &message));
+            self.rebuff(key, message);
+        }
+        errors.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    fn rebuff(&mut self, key: &Key, message: String) {
+        let waiting = Waiting::new(Reason::AdmissionDenied, message);
+        self.scheduler.rebuffs.add(key.clone(), waiting, Timestamp::now() + REFUSAL, Vec::new());
     }
 }

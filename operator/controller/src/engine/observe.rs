@@ -56,8 +56,8 @@ impl Engine {
             Update::BatchJob(change) => self.index.jobs.guests.apply_batch_job(change),
             Update::Request(change) => {
                 let was_served = self.index.requests.is_served;
-                self.orders.are_stale |= !self.index.requests.apply(change).is_empty();
-                self.needs_plan |= was_served != self.index.requests.is_served;
+                let has_changed = !self.index.requests.apply(change).is_empty();
+                self.needs_plan |= has_changed || was_served != self.index.requests.is_served;
             }
             Update::Slice(change) => {
                 if !self.index.slices.apply(change).is_empty() {

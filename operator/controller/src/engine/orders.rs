@@ -48,7 +48,9 @@ pub enum Done {
 impl Engine {
     pub(super) fn keep_orders(&mut self) {
         let may_grow = || self.index.classes.values().any(|it| it.spec.autoscaling.is_some());
-        if !std::mem::take(&mut self.orders.are_stale)
+        // A pass must see that a request has failed, to ask another class.
+        if self.needs_plan
+            || !std::mem::take(&mut self.orders.are_stale)
             || (self.index.requests.values().next().is_none() && !may_grow())
         {
             return;

@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 use tracing::{debug, warn};
 
@@ -103,11 +102,7 @@ impl Engine {
             Outcome::PodsCreated(results) => self.take_in_created(key, results),
             Outcome::PodsChanged(results) => self.take_in_changed(key, results),
             Outcome::Seated(results) => self.take_in_seats(key, results),
-            Outcome::Bound(results) => {
-                let (bound, errors): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
-                self.memories.entry(key.clone()).or_default().bound.extend(bound);
-                errors.into_iter().next().map_or(Ok(()), Err)
-            }
+            Outcome::Bound(results) => self.take_in_bindings(key, results),
         }
     }
 
@@ -122,6 +117,10 @@ impl Engine {
             match result {
                 Ok(Some(changed)) if self.index.pods.get(&pod).is_some() => {
                     self.observe_pod(Change::put(changed))
+                }
+                // Its controller may have made another of that name. The watch will tell.
+                Ok(_) if self.index.pods.get(&pod).is_some_and(|it| it.guest.is_some()) => {
+                    outcome = outcome.and(Err(Error::Conflict))
                 }
                 Ok(_) => self.observe_pod(Change::Remove(pod)),
                 Err(error) => outcome = Err(error),

@@ -47,11 +47,8 @@ impl Executor {
             let pod = binding.name_any();
             let request =
                 api.create_subresource::<_, IgnoredAny>("binding", &pod, params, &binding);
-            match unless_gone(self.gate.send(namespace, Lane::Work, request).await) {
-                // It is bound already, is being deleted, or has been replaced.
-                Ok(_) | Err(Error::Conflict) => Ok(pod),
-                Err(error) => Err(error),
-            }
+            // A conflict need not mean that it is bound: the server reports etcd's errors so too.
+            unless_gone(self.gate.send(namespace, Lane::Work, request).await).map(|_| pod)
         };
         concurrently(bindings, bind).await
     }

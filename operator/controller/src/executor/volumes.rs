@@ -57,6 +57,7 @@ impl Executor {
                     Answer::Refused(Reason::Volume, message)
                 })?;
                 claims.affinities.extend(self.reach(namespace, &class, claim).await?);
+                claims.is_provisional |= class.provisioner == NO_PROVISIONER;
             }
         }
         Ok(claims)

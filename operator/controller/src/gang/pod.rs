@@ -20,6 +20,10 @@ use crate::{
     policy::Route,
 };
 
+/// What a sample pod has in place of its job's name and UID.
+pub const SAMPLE_NAME: &str = "dry-run";
+pub const SAMPLE_UID: &str = "0";
+
 /// What all pods of one attempt have in common.
 #[derive(Clone, Debug)]
 pub struct Blueprint {
@@ -57,7 +61,7 @@ impl Blueprint {
 
     /// A pod like the job's own, but for what differs between jobs and attempts.
     pub fn sample(mut self, walltime: Option<Walltime>, now: Timestamp) -> Pod {
-        self.identity = Identity::new("dry-run", "0", self.identity.array_index, 0);
+        self.identity = Identity::new(SAMPLE_NAME, SAMPLE_UID, self.identity.array_index, 0);
         self.deadline = walltime.map(|walltime| now + walltime.duration());
         self.max_deadline = self.deadline;
         self.key_secret = self.spec.gathers().then(|| "dry-run".into());

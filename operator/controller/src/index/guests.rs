@@ -28,6 +28,8 @@ pub struct Guests {
     parties: HashMap<Key, Vec<Key>>,
     pub(super) jobs: BTreeMap<Key, Arc<Job>>,
     stale: HashSet<Key>,
+    /// The jobs that were starting when their gangs were last sorted, with those gangs.
+    kept: HashMap<Key, Key>,
 }
 
 type Member<'a> = (&'a Arc<Pod>, &'a Guest);
@@ -71,6 +73,7 @@ impl Guests {
     /// Brings the jobs up to date. One that is starting stays as it is until that is over.
     pub fn regroup(&mut self, is_starting: impl Fn(&Key) -> bool) -> Vec<Delta<Job>> {
         let mut deltas = Vec::new();
+        self.stale.extend(self.kept.extract_if(|job, _| !is_starting(job)).map(|(_, gang)| gang));
         for gang in std::mem::take(&mut self.stale) {
             let before = self.parties.remove(&gang).unwrap_or_default();
             let (mut keys, mut outdated): (Vec<_>, HashSet<_>) =
@@ -84,9 +87,7 @@ impl Guests {
             let starting = keys.iter().filter_map(|key| self.jobs.get(key)?.party.as_deref());
             let parties = self
                 .parties_of(&gang, starting.flat_map(|it| &it.pods).map(|it| &it.key).collect());
-            if !keys.is_empty() {
-                self.stale.insert(gang.clone());
-            }
+            self.kept.extend(keys.iter().map(|key| (key.clone(), gang.clone())));
             for party in parties {
                 let key = party.key.clone();
                 outdated.remove(&key);
@@ -160,22 +161,21 @@ impl Guests {
                     || self.batch_jobs.get(it).is_some_and(|it| it.has_progressed)
             })
         };
-        if live().any(|(pod, _)| pod.is_bound) || waiting.iter().any(has_progressed) {
-            let state = |one| self.ask(one).map_or_else(|held| held, State::Ready);
+        let state = |members| self.ask(members).map_or_else(|held| held, State::Ready);
+        let goes_on =
+            |(pod, _): Member| pod.is_bound && pod.membership.as_ref().is_none_or(|it| !it.halted);
+        if live().any(goes_on) || waiting.iter().any(has_progressed) {
             parties.extend(waiting.chunks(1).map(|one| unseated(one, state(one))));
         } else if starting.is_empty() && live().all(|(pod, _)| pod.membership.is_none()) {
-            parties.push(
-                match self.ask(&waiting).and_then(|ask| Ok((ask, self.size(gang, &waiting)?))) {
-                    Ok((ask, size)) if size <= waiting.len() => {
-                        unseated(&waiting[..size], State::Ready(ask))
-                    }
-                    Ok((_, size)) => unseated(
-                        &waiting,
-                        incomplete(format!("Waiting for all {size} pods of its gang.")),
-                    ),
-                    Err(held) => unseated(&waiting, held),
-                },
-            );
+            let size = self.ask(&waiting[..1]).and_then(|_| self.size(gang, &waiting));
+            parties.push(match size {
+                Ok(size) if let Some(first) = waiting.get(..size) => unseated(first, state(first)),
+                Ok(size) => unseated(
+                    &waiting,
+                    incomplete(format!("Waiting for all {size} pods of its gang.")),
+                ),
+                Err(held) => unseated(&waiting, held),
+            });
         }
         parties
     }
@@ -194,11 +194,18 @@ impl Guests {
             .map(|(_, it)| self.declared(it).filter_map(|it| it.deadline_seconds).min());
         let deadline = deadlines.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max());
         let implied = deadline.and_then(|seconds| format!("{seconds}s").parse().ok());
+        let declared = self.agreed::<Walltime>(members, labels::WALLTIME, |it| &it.walltime)?;
+        let has_none = |(_, guest): &Member| self.declared(guest).all(|it| it.walltime.is_none());
+        if declared.is_some() && members.iter().any(has_none) {
+            return Err(invalid(format!(
+                "Only some pods of its gang have a {}.",
+                labels::WALLTIME
+            )));
+        }
         Ok(Ask {
             queue: self.agreed(members, labels::QUEUE, |it| &it.queue)?,
-            walltime: self
-                .agreed::<Walltime>(members, labels::WALLTIME, |it| &it.walltime)?
-                .or(implied),
+            walltime: declared.or(implied),
+            is_enforced: declared.is_some(),
             account: self.agreed(members, labels::ACCOUNT, |it| &it.account)?,
         })
     }

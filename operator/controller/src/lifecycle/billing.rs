@@ -1,5 +1,7 @@
 //! When an attempt is ready to be charged.
 
+use std::cell::LazyCell;
+
 use berth_crds::Reason;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
@@ -26,15 +28,17 @@ impl Situation<'_> {
         let held =
             self.index.pods_of(key).filter(|(pod, it)| it.has_finalizer && may_be_over(pod, it));
         let numbers = held.map(|(_, it)| it.attempt).unique();
-        let attempts =
-            numbers.map(|number| (key.clone(), number)).filter(|it| !self.books.knows(it));
-        attempts
-            .filter_map(|attempt| Some((attempt.clone(), self.bill(&attempt, owner)?)))
-            .collect()
+        let due = numbers.map(|number| (key.clone(), number)).filter(|it| !self.books.knows(it));
+        let pods =
+            LazyCell::new(|| self.index.pods_of(key).into_group_map_by(|(_, it)| it.attempt));
+        let bill = |attempt: AttemptKey| {
+            Some((attempt.clone(), self.bill(&attempt.1, &pods[&attempt.1], owner)?))
+        };
+        due.filter_map(bill).collect()
     }
 
-    fn bill(self, (key, number): &AttemptKey, owner: Owner) -> Option<Bill> {
-        let pods = || self.index.pods_of(key).filter(|(_, it)| it.attempt == *number);
+    fn bill(self, number: &u32, pods: &[(&Pod, &Membership)], owner: Owner) -> Option<Bill> {
+        let pods = || pods.iter().copied();
         let ticket = pods().find_map(|(_, it)| it.ticket.as_ref())?;
         let is_awaited = |(pod, it): (&Pod, &Membership)| {
             it.owned && !pod.finished && gone_by(pod).is_none_or(|at| self.now < at)

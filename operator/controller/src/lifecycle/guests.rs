@@ -12,12 +12,12 @@ use super::{BATCH, Chore, MAX_MESSAGE, Next, Situation, Step};
 use crate::{
     executor::events,
     model::{
-        guest::{PROMISE_CONDITION, SCHEDULED_CONDITION, Wants},
+        guest::{OWN_TOLERATIONS, PROMISE_CONDITION, SCHEDULED_CONDITION, Wants},
         job::LiveJob,
         party::{Party, State},
         ticket::{Seat, Ticket},
     },
-    schedule::{Start, Verdict, Waiting, granted_deadline},
+    schedule::{Start, Verdict, Waiting},
 };
 
 /// The most pods that one step tells why they wait, since their start must wait for it.
@@ -50,6 +50,8 @@ impl Situation<'_> {
                     gang: guest.gang.id.clone(),
                     of: start.seats.len(),
                     walltime: start.walltime,
+                    enforced: matches!(&party.state, State::Ready(ask) if ask.is_enforced),
+                    spilled_onto: start.placed.spilled_onto.clone(),
                     service: wants.is_service,
                 }),
             };
@@ -63,57 +65,59 @@ impl Situation<'_> {
                 patch["metadata"]["annotations"][labels::SAFE_TO_EVICT] = "false".into();
             }
             let own = wants.outline.tolerations.as_deref().unwrap_or_default();
+            let has: Vec<_> = own.iter().chain(&wants.more_tolerations).collect();
             let node = self.index.nodes.named(&placing.node);
             let granted =
                 node.map(|it| self.index.granted_tolerations(start.route.node_classes(), &[], it));
             let added: Vec<_> =
-                granted.into_iter().flatten().filter(|it| !own.contains(it)).collect();
+                granted.into_iter().flatten().filter(|it| !has.contains(it)).collect();
             if !added.is_empty() {
-                patch["spec"]["tolerations"] = json!(own.iter().chain(added).collect::<Vec<_>>());
+                patch["spec"]["tolerations"] = json!([has, added].concat());
+                patch["metadata"]["annotations"][OWN_TOLERATIONS] = own.len().to_string().into();
             }
             Some((placing.pod.key.id.clone(), patch))
         });
         seats.collect()
     }
 
+    /// A binding that keeps failing must not hold up the rest.
     fn advance_seated(self, job: LiveJob, party: &Party) -> Next {
-        let members = || {
-            party.guests().filter_map(|(pod, guest)| Some((pod, guest, pod.membership.as_ref()?)))
+        let members = || party.pods.iter().filter_map(|pod| Some((pod, pod.membership.as_ref()?)));
+        let is_enforced = members().any(|(_, it)| it.seat().is_some_and(|seat| seat.enforced));
+        let notice = match self.memory.verdict {
+            Some(Verdict::Preempt(at)) => Some(at),
+            _ => None,
         };
-        let unbound = members().filter(|(pod, ..)| !pod.is_bound && !pod.finished);
-        let unbound = unbound.filter(|(pod, ..)| !self.memory.bound.contains(&pod.key.id));
-        let unbound: Vec<_> =
-            unbound.filter_map(|(pod, guest, it)| Some((pod, guest, it.seat()?))).collect();
-        if let Some((.., seat)) = unbound.first() {
-            let has_begun =
-                !self.memory.bound.is_empty() || party.pods.iter().any(|pod| pod.is_bound);
-            let batch = unbound.iter().take(BATCH);
-            return Next::Do(if has_begun || unbound.len() == seat.of {
-                Step::Bind(
-                    batch
-                        .map(|(pod, guest, seat)| binding(&pod.key.id, &guest.uid, &seat.node))
-                        .collect(),
-                )
-            } else {
-                Step::Tidy(batch.map(|(pod, ..)| (pod.key.id.clone(), Chore::Unseat)).collect())
-            });
-        }
+        let deadline = job.deadline().filter(|_| is_enforced).into_iter().chain(notice).min();
+        let is_over = deadline.is_some_and(|it| it <= self.now);
+        let overdue = members()
+            .filter(|(pod, it)| is_over && !pod.finished && pod.deleted_by.is_none() && !it.halted);
+        let halts = overdue.map(|(pod, _)| (pod.key.id.clone(), Chore::Halt));
+        let chores: Vec<_> = halts.chain(self.chores(&party.key)).take(BATCH).collect();
+        let step = if chores.is_empty() { self.bind(party) } else { Some(Step::Tidy(chores)) };
+        let until =
+            || deadline.filter(|_| !is_over).into_iter().chain(self.last_call(&party.key)).min();
+        step.map_or_else(|| Next::Idle(until()), Next::Do)
+    }
 
-        let deadline = granted_deadline(job, self.memory.verdict.as_ref());
-        let ahead = deadline.filter(|&it| self.now < it);
-        let overdue = members().filter(|(pod, _, it)| {
-            deadline.is_some()
-                && ahead.is_none()
-                && !pod.finished
-                && pod.deleted_by.is_none()
-                && !it.halted
+    /// Binds a whole gang, or sends a part of one back.
+    fn bind(self, party: &Party) -> Option<Step> {
+        let unbound = party
+            .unbound()
+            .filter(|(pod, ..)| !pod.finished && !self.memory.bound.contains(&pod.key.id));
+        let unbound = unbound.filter_map(|(pod, guest, _)| {
+            Some((&pod.key.id, guest, pod.membership.as_ref()?.seat()?))
         });
-        let halts: Vec<_> =
-            overdue.take(BATCH).map(|(pod, ..)| (pod.key.id.clone(), Chore::Halt)).collect();
-        match halts.is_empty() {
-            true => Next::Idle(ahead.into_iter().chain(self.last_call(&party.key)).min()),
-            false => Next::Do(Step::Tidy(halts)),
-        }
+        let unbound: Vec<_> = unbound.collect();
+        let is_whole = unbound.first()?.2.of == unbound.len() && self.memory.refusal.is_none();
+        let has_begun = !self.memory.bound.is_empty() || party.pods.iter().any(|pod| pod.is_bound);
+        let batch = unbound.into_iter().take(BATCH);
+        Some(match has_begun || is_whole {
+            true => Step::Bind(
+                batch.map(|(pod, guest, seat)| binding(pod, &guest.uid, &seat.node)).collect(),
+            ),
+            false => Step::Tidy(batch.map(|(pod, ..)| (pod.clone(), Chore::Unseat)).collect()),
+        })
     }
 
     /// Every pod says why it waits, and the first also keeps the promise.

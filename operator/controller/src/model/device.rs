@@ -1,6 +1,9 @@
 //! The devices of Dynamic Resource Allocation: those that exist, are taken and are asked for.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use berth_scheduler::ResourceId;
 use k8s_openapi::api::resource::v1::{self as dra, DeviceAttribute, DeviceSelector};
@@ -86,7 +89,9 @@ impl DeviceKind {
     /// be evaluated here rules nothing out.
     pub fn matcher(&self) -> impl Fn(&str, &dra::Device) -> bool + use<> {
         let compile = |all: &Vec<String>| -> Vec<Program> {
-            all.iter().filter_map(|text| Program::compile(text).ok()).collect()
+            all.iter()
+                .filter_map(|text| catch_unwind(|| Program::compile(text).ok()).ok()?)
+                .collect()
         };
         let alternatives: Vec<_> = self.alternatives.iter().map(compile).collect();
         let root = Context::default().with_all();
@@ -121,8 +126,13 @@ impl DeviceKind {
             let mut scope = root.new_inner_scope();
             scope.add_variable_from_value("device", fields);
             let holds = |program: &Program| {
-                let answer = program.execute(&scope);
-                !matches!(answer, Ok(Value::Bool(false)) | Err(ExecutionError::NoSuchKey(_)))
+                // The library panics on what it has not implemented.
+                match catch_unwind(AssertUnwindSafe(|| program.execute(&scope))) {
+                    Ok(Ok(answer)) => answer != Value::Bool(false),
+                    // To Kubernetes, a domain that a device lacks is there and empty.
+                    Ok(Err(ExecutionError::NoSuchKey(key))) => key.contains('.'),
+                    _ => true,
+                }
             };
             alternatives.iter().any(|all| all.iter().all(holds))
         }
@@ -160,7 +170,9 @@ mod tests {
             ("device.driver == 'gpu.io'", true),
             ("device.attributes['gpu.io'].model == 'h100'", false),
             ("device.attributes['pci.io'].lanes >= 8", true),
-            ("device.attributes['other.io'].model == 'a100'", false),
+            ("device.attributes['gpu.io'].colour == 'green'", false),
+            ("!has(device.attributes['other.io'].model)", true),
+            ("google.protobuf.Int64Value{value: 1} == 1", true),
             ("device.attributes['gpu.io'].api.isGreaterThan(semver('9.0.0'))", false),
             ("device.capacity['gpu.io'].memory.compareTo(quantity('32Gi')) >= 0", true),
             ("device.capacity['gpu.io'].memory.compareTo(quantity('80Gi')) >= 0", false),

@@ -4,7 +4,7 @@ use berth_crds::{Reason, hpc_job::Promise, labels};
 use k8s_openapi::{
     api::{
         batch::v1 as batch,
-        core::v1::{PodSpec, PodStatus, Volume},
+        core::v1::{PodSpec, PodStatus, Toleration, Volume},
     },
     jiff::Timestamp,
 };
@@ -17,6 +17,9 @@ pub const SCHEDULED_CONDITION: &str = "PodScheduled";
 
 /// On the first pod of a gang, this keeps its promise for a successor.
 pub const PROMISE_CONDITION: &str = "berth.dev/Promised";
+
+/// How many tolerations a pod had before Berth added some, which it cannot take back.
+pub const OWN_TOLERATIONS: &str = "berth.dev/own-tolerations";
 
 /// What the id of a gang with a name begins with.
 pub const NAMED: &str = "name/";
@@ -46,6 +49,8 @@ pub struct Wants {
     /// All of its spec that decides which nodes suit it.
     pub outline: PodSpec,
     pub outline_digest: u64,
+    /// Those that an earlier seat added to the outline's.
+    pub more_tolerations: Vec<Toleration>,
     pub is_gated: bool,
     /// It is restarted whenever it ends.
     pub is_service: bool,
@@ -103,11 +108,15 @@ impl Wants {
     fn of(meta: &ObjectMeta, spec: &PodSpec, status: &PodStatus) -> Self {
         let is_claim =
             |it: &&Volume| it.persistent_volume_claim.is_some() || it.ephemeral.is_some();
+        let mut tolerations = spec.tolerations.clone().unwrap_or_default();
+        let own =
+            marked(meta, OWN_TOLERATIONS).and_then(|it| it.parse().ok()).unwrap_or(usize::MAX);
+        let more_tolerations = tolerations.split_off(own.min(tolerations.len()));
         let outline = PodSpec {
             node_selector: spec.node_selector.clone(),
             os: spec.os.clone(),
             affinity: spec.affinity.clone(),
-            tolerations: spec.tolerations.clone(),
+            tolerations: Some(tolerations),
             topology_spread_constraints: spec.topology_spread_constraints.clone(),
             volumes: Some(spec.volumes.iter().flatten().filter(is_claim).cloned().collect()),
             resource_claims: spec.resource_claims.clone(),
@@ -122,6 +131,7 @@ impl Wants {
             declared: Declared::of(meta, spec.active_deadline_seconds),
             outline_digest: digest(json!(outline).to_string()),
             outline,
+            more_tolerations,
             is_gated: spec.scheduling_gates.iter().flatten().next().is_some(),
             is_service: spec.restart_policy.as_deref() == Some("Always"),
             has_eviction_policy: meta

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{
 };
 
 use super::rules::{meets, one_of, requirements};
+use crate::gang::{SAMPLE_NAME, SAMPLE_UID};
 
 /// A pod's labels in one allocation, since those of every pod are kept.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,17 +31,17 @@ impl Labels {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Neighbours {
     pub affinity: Vec<Term>,
     pub anti_affinity: Vec<Term>,
     pub spreads: Vec<Spread>,
     /// Those of the sample pod, which has a stand-in for its job's name.
-    labels: Labels,
+    pub labels: Labels,
 }
 
 /// Some pods, and the node label by which they are counted.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Term {
     pub topology_key: String,
     /// `None` selects no pod.
@@ -49,7 +50,7 @@ pub struct Term {
     namespace_selector: Option<Vec<NodeSelectorRequirement>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spread {
     pub term: Term,
     pub max_skew: u32,
@@ -79,13 +80,27 @@ impl Neighbours {
     pub fn name_a_job(&self) -> bool {
         let spreads = self.spreads.iter().map(|it| &it.term);
         let terms = self.affinity.iter().chain(&self.anti_affinity).chain(spreads);
-        terms.flat_map(|it| it.selector.iter().flatten()).any(|it| it.key == labels::JOB)
+        terms
+            .flat_map(|it| it.selector.iter().flatten())
+            .any(|it| [labels::JOB, labels::JOB_UID].contains(&&*it.key))
     }
 
-    /// Whether a term selects the gang's own pods.
-    pub fn are_selected_by(&self, term: &Term, home: Home, job: &str) -> bool {
-        let named = |key: &str| if key == labels::JOB { Some(job) } else { self.labels.get(key) };
-        term.selects(home, |key| self.labels.get(key)) || term.selects(home, named)
+    /// With a job's own name and UID in place of the sample's.
+    #[must_use]
+    pub fn of_job(mut self, name: &str, uid: &str) -> Self {
+        let own = |key: &str, value: &str| match (key, value) {
+            (labels::JOB, SAMPLE_NAME) => name.to_owned(),
+            (labels::JOB_UID, SAMPLE_UID) => uid.to_owned(),
+            _ => value.to_owned(),
+        };
+        let spreads = self.spreads.iter_mut().map(|it| &mut it.term);
+        let terms = self.affinity.iter_mut().chain(&mut self.anti_affinity).chain(spreads);
+        for it in terms.flat_map(|term| term.selector.iter_mut().flatten()) {
+            it.values.iter_mut().flatten().for_each(|value| *value = own(&it.key, value));
+        }
+        let pairs = self.labels.0.split(',').filter_map(|pair| pair.split_once('='));
+        let labels = pairs.map(|(key, value)| (key.into(), own(key, value))).collect();
+        Self { labels: Labels::new(Some(&labels)), ..self }
     }
 }
 
@@ -102,6 +117,13 @@ impl Term {
             namespaces,
             namespace_selector: term.namespace_selector.as_ref().map(requirements),
         }
+    }
+
+    /// The jobs to whose pods it is confined, if it names any.
+    pub fn jobs(&self) -> Option<&[String]> {
+        let named =
+            self.selector.iter().flatten().find(|it| it.key == labels::JOB && it.operator == "In");
+        named?.values.as_deref()
     }
 
     pub fn selects<'a>(

@@ -19,6 +19,9 @@ pub const JOB_ANNOTATION: &str = "berth.dev/ordered-for";
 /// How long a request that has failed or lapsed stands before another replaces it.
 const RENEWAL: Duration = Duration::from_mins(1);
 
+/// How long the autoscaler may say that it cannot provide the nodes.
+const PATIENCE: Duration = Duration::from_mins(10);
+
 /// The whole demand of one gang.
 #[derive(Debug)]
 pub struct Order {
@@ -71,6 +74,8 @@ pub struct Request {
     pub job: Key,
     /// Set once the autoscaler has done all that it will for it.
     pub renew_at: Option<Timestamp>,
+    /// It did provide the nodes, though others may have taken them.
+    pub was_met: bool,
 }
 
 impl View for Request {
@@ -79,14 +84,29 @@ impl View for Request {
 
     fn of(request: ProvisioningRequest) -> Option<Self> {
         let key = Key::by_name(&request.metadata);
-        let mut conditions = request.status.iter().flat_map(|it| &it.conditions);
-        let end = conditions
-            .find(|it| it.status == "True" && matches!(&*it.type_, "Failed" | "BookingExpired"));
+        let since = |kind: &str, status: &str| {
+            let mut conditions = request.status.iter().flat_map(|it| &it.conditions);
+            Some(
+                conditions
+                    .find(|it| it.type_ == kind && it.status == status)?
+                    .last_transition_time
+                    .0,
+            )
+        };
+        let ends = [
+            ("Failed", "True", RENEWAL),
+            ("BookingExpired", "True", RENEWAL),
+            ("Provisioned", "False", PATIENCE),
+        ];
+        let ends = ends
+            .into_iter()
+            .filter_map(|(kind, status, wait)| since(kind, status)?.checked_add(wait).ok());
         Some(Self {
             uid: request.uid()?,
             order: Key::new(&key.namespace, request.labels().get(labels::ORDER)?),
             job: Key::new(&key.namespace, request.annotations().get(JOB_ANNOTATION)?),
-            renew_at: end.and_then(|it| it.last_transition_time.0.checked_add(RENEWAL).ok()),
+            renew_at: ends.min(),
+            was_met: since("Provisioned", "True").is_some(),
             key,
         })
     }

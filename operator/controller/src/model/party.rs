@@ -3,7 +3,9 @@
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use berth_crds::{
-    HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime, hostlist::natural_order, hpc_job::Charge,
+    HpcJobSpec, HpcJobStatus, Phase, Reason, Walltime,
+    hostlist::natural_order,
+    hpc_job::{Charge, Placed},
     quantity,
 };
 use berth_scheduler::Resources;
@@ -18,6 +20,7 @@ use super::{
     neighbours::Neighbours,
     pod::Pod,
     resource,
+    ticket::Seat,
 };
 
 /// For this long after its latest pod, nothing is said of a gang that lacks more.
@@ -44,6 +47,8 @@ pub enum State {
 pub struct Ask {
     pub queue: Option<String>,
     pub walltime: Option<Walltime>,
+    /// If not, its walltime is a deadline that Kubernetes enforces, and that may be raised.
+    pub is_enforced: bool,
     pub account: Option<String>,
 }
 
@@ -161,7 +166,7 @@ impl Party {
     fn as_running(&self) -> Option<(HpcJobSpec, HpcJobStatus)> {
         let members = || self.pods.iter().filter_map(|pod| pod.membership.as_deref());
         let ticket = members().next()?.ticket.as_ref()?;
-        let walltime = ticket.seat.as_ref()?.walltime;
+        let Seat { walltime, ref spilled_onto, .. } = *ticket.seat.as_ref()?;
         let unpaid = members().filter(|it| it.has_finalizer).filter_map(|it| it.ticket.as_ref());
         let (queue, routed_by) = ticket.queues.split_last()?;
         let spec = HpcJobSpec {
@@ -180,6 +185,11 @@ impl Party {
                 account: ticket.account.clone(),
                 cores: unpaid.map(|it| it.cores).sum(),
                 core_seconds: 0,
+            }),
+            placement: Some(Placed {
+                message: String::new(),
+                domains: Vec::new(),
+                spilled_onto: spilled_onto.clone(),
             }),
             started_at: Some(Time(ticket.start)),
             walltime,

@@ -48,7 +48,7 @@ impl View for Pod {
         let told = membership.as_ref().and_then(|it| Timestamp::from_second(it.deadline?).ok());
         let deadline =
             lifetime.and_then(|it| started.checked_add(it).ok()).into_iter().chain(told).min();
-        let mut owners = metadata.owner_references.iter().flatten();
+
         let is_bound = spec.node_name.is_some();
         let seat = membership.as_ref().and_then(|it| it.seat());
         let pinned = || membership.as_ref().and(handover::pinned_node(&spec));
@@ -59,7 +59,7 @@ impl View for Pod {
             is_bound,
             guest: Guest::of(&metadata, &spec, &status, seat).map(Box::new),
             key: Key::by_name(&metadata),
-            is_daemon: owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
+            is_daemon: is_daemon(&metadata),
             membership,
             requests: Counter::Node.pod(&spec, Some(&status)).peak(),
             finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
@@ -93,4 +93,8 @@ impl Pod {
 
 pub fn grace_seconds(spec: &PodSpec) -> u32 {
     spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32
+}
+
+pub fn is_daemon(metadata: &kube::api::ObjectMeta) -> bool {
+    metadata.owner_references.iter().flatten().any(|it| matches!(&*it.kind, "DaemonSet" | "Node"))
 }

@@ -30,6 +30,10 @@ pub fn id(name: &str) -> ResourceId {
     ResourceId(index as u32)
 }
 
+pub fn is_known(name: &str) -> bool {
+    names().contains(name)
+}
+
 pub fn cpu() -> ResourceId {
     static CPU: LazyLock<ResourceId> = LazyLock::new(|| id("cpu"));
     *CPU

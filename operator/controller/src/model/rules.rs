@@ -49,18 +49,21 @@ impl PodRules {
         }
     }
 
-    /// A pod with no containers that the same nodes suit.
-    pub fn outline(&self) -> PodSpec {
+    /// A pod with no containers that the same nodes suit. `None` if its affinity would be huge.
+    pub fn outline(&self) -> Option<PodSpec> {
+        const MAX_TERMS: usize = 64;
+        let selectors = self.affinity.iter().chain(&self.volumes).dedup();
+        let terms = selectors.clone().map(|it| it.node_selector_terms.len());
+        if terms.fold(1, usize::saturating_mul) > MAX_TERMS {
+            return None;
+        }
         let mut spec = PodSpec {
             node_selector: Some(self.labels.clone()),
             tolerations: Some(self.tolerations.clone()),
             ..PodSpec::default()
         };
-        self.affinity
-            .iter()
-            .chain(&self.volumes)
-            .for_each(|it| narrow(&mut spec, &it.node_selector_terms));
-        spec
+        selectors.for_each(|it| narrow(&mut spec, &it.node_selector_terms));
+        Some(spec)
     }
 
     /// The first rule that keeps the pod off the node, given its class's tolerations too.

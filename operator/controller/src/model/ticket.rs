@@ -35,6 +35,11 @@ pub struct Seat {
     pub of: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub walltime: Option<Walltime>,
+    /// Berth stops it at its walltime.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub enforced: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spilled_onto: Vec<String>,
     /// It never ends by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub service: bool,

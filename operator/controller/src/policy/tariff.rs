@@ -43,6 +43,11 @@ impl Route {
         (shares.iter().map(on_node).sum::<f64>() * 1000.0).round() / 1000.0
     }
 
+    /// For pods that have no nodes yet.
+    pub(crate) fn base_rate(&self, requests: &Resources) -> f64 {
+        self.prices.cores(requests)
+    }
+
     /// For one pod that shares its node.
     pub(crate) fn rate_of_pod(&self, requests: &Resources, node: NodeId, table: &NodeTable) -> f64 {
         (self.prices.cores(requests) * table.fleet.charge_rate(node) * 1000.0).round() / 1000.0

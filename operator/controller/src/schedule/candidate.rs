@@ -65,8 +65,15 @@ pub struct Scene<'s, 'a> {
 impl<'a> Candidate<'a> {
     pub fn kind(&self) -> Kind<'a> {
         let neighbours = self.profile.neighbours.as_ref();
-        let is_unique = neighbours.is_some_and(|it| self.standing.exists() || it.name_a_job());
+        let is_unique = neighbours.is_some_and(|it| {
+            self.standing.exists() || it.name_a_job() || !self.job.status.avoided_nodes.is_empty()
+        });
         (self.admission, self.route.key, self.vetted.user, is_unique.then_some(&self.job.job.key))
+    }
+
+    /// Whether its start can fail on what the planner does not know.
+    fn may_be_put_off(&self) -> bool {
+        turns::are_needed_by(&self.profile) || !self.profile.riders.is_empty()
     }
 
     pub fn stake(&self) -> Stake<'a> {
@@ -164,8 +171,7 @@ impl<'a> Scene<'_, 'a> {
                 promise: candidate.standing.booking(table),
                 is_edited: candidate.has_outdated_promise(),
                 is_tentative: !candidate.is_confirmed
-                    || turns::are_needed_by(&candidate.profile)
-                    || !candidate.profile.riders.is_empty(),
+                    || (candidate.standing.exists() && candidate.may_be_put_off()),
                 avoid: (status.avoided_nodes.iter().chain(self.rebuffs.avoided(&job.key)))
                     .filter_map(|node| table.id(node))
                     .collect(),
@@ -228,7 +234,8 @@ impl<'a> Scene<'_, 'a> {
             once: Resources::default(),
             terms: Terms::default(),
         };
-        let rate = candidate.route.lowest_rate(&shape, table);
+        let riders = resource::amounts(is_guest.then_some(&spec.resources_per_node));
+        let rate = candidate.route.lowest_rate(&shape, table) + candidate.route.base_rate(&riders);
         if let Some(fit) = self.fits.get(&candidate.kind()) {
             shape.suitable.intersect_with(&fit.nodes);
             shape.demand.per_task.extend(fit.places.map(|places| (places, 1)));
@@ -242,7 +249,7 @@ impl<'a> Scene<'_, 'a> {
                 0
             };
             shape.once = policy::once(&spec.licenses, cost);
-            shape.once += &resource::amounts(is_guest.then_some(&spec.resources_per_node));
+            shape.once += &riders;
             shape.quotas.extend(caps);
         }
         (shape, rate)

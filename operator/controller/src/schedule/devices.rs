@@ -2,7 +2,10 @@
 //!
 //! kube-scheduler picks the devices. This only has to pick nodes on which it can.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
 
 use berth_scheduler::{Demand, NodeId, ResourceId, Resources};
 use indexmap::IndexMap;
@@ -22,12 +25,16 @@ use crate::{
 /// Of a device that several claims or several nodes can share.
 const PLENTY: u64 = u32::MAX as u64;
 
+/// Selectors that take longer over all devices are taken to match, as the planner waits for them.
+const PATIENCE: Duration = Duration::from_secs(1);
+
 /// Which devices are of which kind. That takes CEL, so it is kept until a slice changes.
 #[derive(Default)]
 pub struct Inventory {
     /// `None` if not known.
     devices: Option<IndexMap<DeviceName, Whereabouts>>,
     kinds: HashMap<DeviceKind, RoaringBitmap>,
+    too_slow: HashSet<DeviceKind>,
 }
 
 struct Whereabouts {
@@ -51,7 +58,8 @@ pub struct Devices {
 
 impl Inventory {
     pub fn forget(&mut self) {
-        *self = Self::default();
+        self.devices = None;
+        self.kinds.clear();
     }
 
     pub(super) fn count(
@@ -63,14 +71,20 @@ impl Inventory {
         let wanted = candidates.iter().flat_map(|it| &it.profile.devices);
         let wanted = wanted.unique_by(|it| it.resource).collect_vec();
         self.kinds.retain(|kind, _| wanted.contains(&kind));
+        self.too_slow.retain(|kind| wanted.contains(&kind));
         if wanted.is_empty() {
             return Devices::default();
         }
         let all = self.devices.get_or_insert_with(|| listed(index).map(whereabouts).collect());
         for kind in wanted {
             self.kinds.entry(kind.clone()).or_insert_with(|| {
-                let matches = kind.matcher();
-                let matching = listed(index).filter(|(slice, it)| matches(&slice.driver, it));
+                let (matches, began) = (kind.matcher(), Instant::now());
+                let mut is_given_up = || {
+                    self.too_slow.contains(kind)
+                        || (began.elapsed() > PATIENCE && self.too_slow.insert(kind.clone()))
+                };
+                let matching =
+                    listed(index).filter(|(slice, it)| is_given_up() || matches(&slice.driver, it));
                 matching
                     .filter_map(|it| Some(all.get_index_of(&whereabouts(it).0)? as u32))
                     .collect()

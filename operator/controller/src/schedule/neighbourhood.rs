@@ -2,6 +2,7 @@
 
 use std::{cell::OnceCell, collections::HashMap};
 
+use berth_crds::labels;
 use berth_scheduler::{
     self as planner, Calendar, Demand, NodeId, NodeSet, ResourceId, Share, Time,
 };
@@ -37,13 +38,16 @@ pub struct Fit {
 
 pub type Fits<'a> = HashMap<Kind<'a>, Fit>;
 
+type Resident<'s> = (&'s Pod, Home<'s>, NodeId);
+
 struct Survey<'s> {
     table: &'s NodeTable,
     nodes: &'s [planner::Node],
     calendar: &'s Calendar<'s>,
     reserved: &'s Reserved<'s>,
     inputs: Inputs<'s>,
-    pods: OnceCell<Vec<(&'s Pod, Home<'s>, NodeId)>>,
+    /// By their label for a job's name.
+    pods: OnceCell<HashMap<&'s str, Vec<Resident<'s>>>>,
 }
 
 pub fn fits<'a>(
@@ -88,8 +92,9 @@ impl<'s> Survey<'s> {
             return None;
         }
 
-        let (home, name) = (self.home(&job.key.namespace), name_label(&job.name));
-        let is_own = |term: &Term| rules.are_selected_by(term, home, &name);
+        let rules = rules.clone().of_job(&name_label(&job.name), job.key.uid());
+        let is_own =
+            |term: &Term| term.selects(self.home(&job.key.namespace), |key| rules.labels.get(key));
         let mut fit = Fit { nodes: usable.clone(), ..Fit::default() };
         self.keep_together(&rules.affinity, rules.affinity.iter().all(is_own), &mut fit);
 
@@ -179,7 +184,11 @@ impl<'s> Survey<'s> {
             pools.push(fit.nodes.clone());
         }
         // Other free nodes may be promised to others, and then it would lose its own.
-        let rounds = if promised.is_empty() { [free, in_the_end] } else { [promised, in_the_end] };
+        let first = if promised.is_empty() { free } else { promised };
+        let is_welcome = |it: &&Share| {
+            !candidate.job.status.avoided_nodes.iter().any(|name| name == self.table.name(it.node))
+        };
+        let rounds = [first.iter().filter(is_welcome).copied().collect(), first, in_the_end];
         rounds.iter().cartesian_product(&pools).find_map(|(offers, pool)| {
             let offers = offers.iter().copied().filter(|it| pool.contains(it.node.0)).collect_vec();
             deal(spec.tasks, hand, &offers, tallies.to_vec())
@@ -213,7 +222,7 @@ impl<'s> Survey<'s> {
         let domains =
             (0..self.nodes.len()).map(|node| names.get_index_of(value(node)?)).collect_vec();
         let mut counts = vec![0; names.len()];
-        for &(pod, home, node) in self.pods() {
+        for &(pod, home, node) in self.pods(term).into_iter().flatten() {
             if let Some(domain) = domains[node.0].filter(|_| is_counted(pod, home)) {
                 counts[domain] += 1;
             }
@@ -221,13 +230,19 @@ impl<'s> Survey<'s> {
         Tally { domains, counts, max_skew: 1, is_absolute: true }
     }
 
-    fn pods(&self) -> &[(&'s Pod, Home<'s>, NodeId)] {
+    /// Those that a term might select.
+    fn pods(&self, term: &Term) -> Vec<&Vec<Resident<'s>>> {
         let located = |pod: &'s Pod| {
             Some((pod, self.home(&pod.key.namespace), self.table.id(pod.holding()?.0)?))
         };
-        self.pods.get_or_init(|| {
-            self.inputs.index.pods.values().filter_map(|pod| located(pod)).collect()
-        })
+        let all = self.pods.get_or_init(|| {
+            let pods = self.inputs.index.pods.values().filter_map(|pod| located(pod));
+            pods.into_group_map_by(|it| it.0.labels.get(labels::JOB).unwrap_or_default())
+        });
+        match term.jobs() {
+            Some(jobs) => jobs.iter().unique().filter_map(|job| all.get(job.as_str())).collect(),
+            None => all.values().collect(),
+        }
     }
 
     fn home<'n>(&self, namespace: &'n str) -> Home<'n>

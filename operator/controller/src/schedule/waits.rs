@@ -17,7 +17,7 @@ pub fn explain(
 ) {
     let Words { snapshot, table, .. } = *words;
     let (mut explainer, mut explained) = (Explainer::new(snapshot, plan), HashMap::new());
-    let mut orders = orders::wanted(words, plan, candidates, &mut explainer, inputs.index);
+    let mut orders = orders::wanted(words, plan, candidates, &mut explainer, inputs);
     let broken: HashMap<_, _> = plan.broken.iter().copied().collect();
     for first in candidates.iter().positions(|it| !it.is_alternative) {
         let routes = snapshot.routes(first);

@@ -114,7 +114,21 @@ async fn no_nodes_are_asked_for_beyond_a_quota_or_without_leave() -> Result<()> 
     assert_eq!(request["spec"]["parameters"], json!({"a": "b"}));
 
     site.edit("first", "suspend: true").await?;
-    only_request(&site, |it| it["metadata"]["ownerReferences"][0]["name"] == "second")
-        .await
-        .map(drop)
+    let request =
+        only_request(&site, |it| it["metadata"]["ownerReferences"][0]["name"] == "second").await?;
+
+    site.set_up(
+        "NodeClass",
+        "dear",
+        "nodeSelector: {matchLabels: {pool: dear}}, weight: 5, autoscaling: {}",
+    )
+    .await?;
+    let full = "conditions: [{type: Provisioned, status: 'False', reason: Full, message: full, lastTransitionTime: '2020-01-01T00:00:00Z'}]";
+    site.set_status(
+        &format!("provisioningrequests/{}", request["metadata"]["name"].as_str().unwrap()),
+        full,
+    )
+    .await?;
+    site.until("second", |it| it.message.contains("NodeClass dear to grow")).await?;
+    only_request(&site, |it| it["spec"]["parameters"].is_null()).await.map(drop)
 }

@@ -1,19 +1,10 @@
 //! The real kube-scheduler, with Berth as its extender.
 
 use anyhow::Result;
-use berth_lab::{Component, SimulatedNode};
+use berth_lab::SimulatedNode;
 
 use super::{Site, http, plain_nodes};
 use crate::jobs::{assert_mentions, nodes};
-
-fn start_scheduler(site: &Site) -> Result<Component> {
-    let config = include_str!("../../../../examples/kube-scheduler.yaml")
-        .replace("10.96.0.20", &site.operator.address().to_string())
-        .replace("/etc/kubernetes/scheduler.conf", &site.plane.kubeconfig().to_string_lossy());
-    let file = site.plane.dir().join("scheduler.yaml");
-    std::fs::write(&file, config)?;
-    site.plane.start_scheduler(&[&format!("--config={}", file.display())])
-}
 
 async fn ordinary(site: &Site, name: &str, requests: &str, spec: &str) -> Result<()> {
     let container = format!("{{name: app, image: app, resources: {{requests: {{{requests}}}}}}}");
@@ -23,7 +14,7 @@ async fn ordinary(site: &Site, name: &str, requests: &str, spec: &str) -> Result
 #[tokio::test]
 async fn ordinary_pods_keep_off_exclusive_and_promised_nodes() -> Result<()> {
     let site = Site::with(plain_nodes(2), &["--extender"]).await?;
-    let _scheduler = start_scheduler(&site)?;
+    let _scheduler = site.plane.start_advised_scheduler(&site.operator)?;
     site.set_up("Queue", "default", "reserveAfter: 0s").await?;
     let whole = site.run("whole", "walltime: 1h, placement: {exclusive: true}").await?;
     assert_eq!(nodes(&whole), ["n1"]);
@@ -56,7 +47,7 @@ async fn ordinary_pods_keep_off_exclusive_and_promised_nodes() -> Result<()> {
 async fn ordinary_pods_follow_the_memory_weighting() -> Result<()> {
     let large = SimulatedNode::new("large").allocatable("memory", "128Gi");
     let site = Site::with([large, SimulatedNode::new("small")], &["--extender"]).await?;
-    let _scheduler = start_scheduler(&site)?;
+    let _scheduler = site.plane.start_advised_scheduler(&site.operator)?;
     site.run("first", "resources: {cpu: 100m}").await?;
     for (name, memory, node) in
         [("a", "2Gi", "small"), ("b", "2Gi", "small"), ("c", "10Gi", "large")]

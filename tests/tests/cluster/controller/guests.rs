@@ -95,10 +95,17 @@ async fn a_named_gang_waits_for_all_its_pods_and_says_what_is_wrong() -> Result<
     assert_eq!(site.pods.get("a").await?.annotations()[labels::SAFE_TO_EVICT], "false");
 
     guest(&site, "x", "gang-name=odd gang-size=2 queue=one", 0, "").await?;
+    guest(&site, "w", "gang-name=half gang-size=2 walltime=1h", 0, "").await?;
     let claim = "resourceClaims: [{name: gpu, resourceClaimName: gpu}]";
     let has_dra = site.kubectl("api-versions").await?.contains("resource.k8s.io/v1\n");
     let cases = [
         ("y", "gang-name=odd gang-size=2 queue=two", "", "differ in berth.dev/queue"),
+        (
+            "z",
+            "gang-name=half gang-size=2",
+            "",
+            "Only some pods of its gang have a berth.dev/walltime",
+        ),
         ("sizeless", "gang-name=sizeless", "", "give it a berth.dev/gang-size"),
         ("wordy", "gang-size=two", "", "berth.dev/gang-size cannot be read"),
         ("soon", "walltime=soon", "", "berth.dev/walltime cannot be read"),
@@ -211,6 +218,15 @@ async fn no_part_of_a_gang_is_bound_while_another_is_refused() -> Result<()> {
     assert!(site.pods.get("a").await?.finalizers().is_empty());
     site.submit("other", "tasks: 8").await?;
     site.reaches("other", Phase::Running).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_gang_that_may_not_be_bound_gives_up_its_nodes() -> Result<()> {
+    let site = Site::new(1).await?;
+    site.refuse("apiGroups: [''], resources: [pods/binding], operations: [CREATE]", "true").await?;
+    guest(&site, "a", "", 4, "").await?;
+    site.unscheduled("a", "Berth may not bind").await?;
+    site.run("other", "tasks: 4").await.map(drop)
 }
 
 #[tokio::test]

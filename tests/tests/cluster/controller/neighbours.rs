@@ -72,3 +72,14 @@ async fn a_gang_is_spread_over_zones_and_nodes() -> Result<()> {
     assert_mentions(&site.held("few", &few, Reason::Resources).await?, "spread constraints");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_job_can_keep_other_jobs_out_of_its_zone() -> Result<()> {
+    let site = Site::with(zoned_nodes(4), &[]).await?;
+    let _scheduler = site.plane.start_scheduler(&[])?;
+    let alone = "tasks: 3, template: {spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
+                 [{topologyKey: zone, labelSelector: {}, mismatchLabelKeys: [berth.dev/job]}]}}}}";
+    assert_eq!(nodes(&site.run("first", alone).await?), ["n1"; 3]);
+    assert_eq!(nodes(&site.run("second", alone).await?), ["n3"; 3]);
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! Berth beside the Job controller, kube-scheduler and volumes.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use berth_crds::Phase;
 use berth_lab::{BUSYBOX_IMAGE, NAMESPACE, wait_for};
 use serde_json::json;
@@ -70,10 +70,15 @@ async fn the_extenders_service_leads_to_the_leader(site: &Site) -> Result<()> {
     );
     let sole_endpoint = async |not: &str| {
         let is_other = |it: &String| it.split_whitespace().count() == 1 && it != not;
-        wait_for("one endpoint", || async {
+        let found = wait_for("one endpoint", || async {
             Ok(Some(site.kubectl(&served).await?).filter(is_other))
         })
-        .await
+        .await;
+        found.context(
+            site.kubectl(&format!("get pods,services,endpointslices -n {NAMESPACE} --show-labels"))
+                .await?
+                + &site.cluster.operator_log().await?,
+        )
     };
     let leader = sole_endpoint("").await?;
     assert_mentions(&site.kubectl(&format!("logs -n {NAMESPACE} {leader}")).await?, "leading");
