@@ -1,6 +1,6 @@
 //! Berth beside the Job controller, kube-scheduler and volumes.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use berth_crds::Phase;
 use berth_lab::{BUSYBOX_IMAGE, NAMESPACE, wait_for};
 use serde_json::json;
@@ -66,19 +66,14 @@ async fn an_mpi_gang_gets_ephemeral_volumes(site: &Site) -> Result<()> {
 
 async fn the_extenders_service_leads_to_the_leader(site: &Site) -> Result<()> {
     let served = format!(
-        "get endpointslices -n {NAMESPACE} -o jsonpath={{.items[*].endpoints[*].targetRef.name}}"
+        "get endpointslices -n {NAMESPACE} -l kubernetes.io/service-name=berth-extender -o jsonpath={{.items[*].endpoints[*].targetRef.name}}"
     );
     let sole_endpoint = async |not: &str| {
         let is_other = |it: &String| it.split_whitespace().count() == 1 && it != not;
-        let found = wait_for("one endpoint", || async {
+        wait_for("one endpoint", || async {
             Ok(Some(site.kubectl(&served).await?).filter(is_other))
         })
-        .await;
-        found.context(
-            site.kubectl(&format!("get pods,services,endpointslices -n {NAMESPACE} --show-labels"))
-                .await?
-                + &site.cluster.operator_log().await?,
-        )
+        .await
     };
     let leader = sole_endpoint("").await?;
     assert_mentions(&site.kubectl(&format!("logs -n {NAMESPACE} {leader}")).await?, "leading");
