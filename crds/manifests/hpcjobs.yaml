@@ -249,6 +249,9 @@ spec:
                   /dev/null, that is only in the pod's log.
                 maxLength: 1024
                 type: string
+                x-kubernetes-validations:
+                - message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
+                  rule: self.matches('^/([^%]|%[0-9]?[atr]|%[jN%])*([^%/]|%[0-9]?[atr]|%[jN%])$')
               image:
                 description: "The container image to run. Left out: the queue's default."
                 maxLength: 1024
@@ -276,6 +279,9 @@ spec:
                   node and %% for %. A width pads a number with zeros, as in %3a.
                 maxLength: 1024
                 type: string
+                x-kubernetes-validations:
+                - message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
+                  rule: self.matches('^/([^%]|%[0-9]?[atr]|%[jN%])*([^%/]|%[0-9]?[atr]|%[jN%])$')
               placement:
                 description: Narrows where the job may run.
                 properties:
@@ -3225,6 +3231,9 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+                x-kubernetes-validations:
+                - message: names that start with namespace/ stand for the jobs that have no user
+                  rule: "!self.startsWith('namespace/')"
               walltime:
                 description: "How long an attempt may hold its nodes: 2h30m, 2d, 02:30:00 or 1-12:00:00. Then the job gets SIGTERM and fails. Left out: the queue's default, else its maximum, else no limit. It can be shortened while the job runs, and extended if that delays no promised start."
                 x-kubernetes-int-or-string: true
@@ -3243,23 +3252,28 @@ spec:
                 description: "The directory to run in. Left out: the image's."
                 maxLength: 4096
                 type: string
+                x-kubernetes-validations:
+                - message: must be an absolute path, such as /data/run
+                  rule: self.startsWith('/')
             type: object
             x-kubernetes-validations:
             - fieldPath: .script
               message: set either command or script, not both
-              rule: "!(has(self.command) && has(self.script))"
+              rule: "!(has(self.script) && has(self.command))"
             - fieldPath: .command
               message: "launch: MPI needs a command or a script, such as command: [mpirun, ./solver]"
-              rule: "!(self.?launch.orValue('Each') == 'MPI') || has(self.command) || has(self.script)"
+              rule: >-
+                has(self.command) || has(self.script) || !(self.?launch.orValue('Each') ==
+                'MPI')
             - fieldPath: .command
               message: "launch: PyTorch needs a command or a script, such as command: [torchrun, train.py]"
               rule: >-
-                self.?launch.orValue('Each') != 'PyTorch' || has(self.command) ||
-                has(self.script)
+                has(self.command) || has(self.script) || self.?launch.orValue('Each') !=
+                'PyTorch'
             - fieldPath: .launch
               message: "every task would train alone: set launch: PyTorch to join them, or launch: Each if that is what you mean"
               rule: >-
-                has(self.launch) || self.tasks == 1 || !has(self.command) || size(self.command)
+                self.tasks == 1 || has(self.launch) || !has(self.command) || size(self.command)
                 == 0 || !self.command[0].matches(r'(^|/)torchrun$')
             - fieldPath: .resourcesPerNode
               message: "only a node's first pod would get these GPUs: ask for them for each task, or set tasksPerNode: 1"
@@ -3269,44 +3283,32 @@ spec:
                 name.endsWith('/gpu'))
             - fieldPath: .tasks
               message: "a job with a pod for each task has 10000 tasks at most: split the job"
-              rule: self.?launch.orValue('Each') == 'MPI' || self.tasks <= 10000
+              rule: self.tasks <= 10000 || self.?launch.orValue('Each') == 'MPI'
             - fieldPath: .launch
               message: "every task would start its own mpirun: set launch: MPI to run it once, across all tasks"
               rule: >-
-                self.?launch.orValue('Each') == 'MPI' || self.tasks == 1 || !has(self.command)
+                self.tasks == 1 || self.?launch.orValue('Each') == 'MPI' || !has(self.command)
                 || size(self.command) == 0 ||
                 !self.command[0].matches(r'(^|/)(mpirun|mpiexec|orterun|prterun)(\.[a-z]+)?$')
             - fieldPath: .launch
               message: "every task would run this script and start its own mpirun: set launch: MPI to run it once, across all tasks, or launch: Each if that is what you mean"
-              rule: "has(self.launch) || self.tasks == 1 || !(has(self.script) ? self.script.matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s') : has(self.command) && size(self.command) > 2 && self.command[2].matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s'))"
+              rule: "self.tasks == 1 || has(self.launch) || !(has(self.script) ? self.script.matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s') : has(self.command) && size(self.command) > 2 && self.command[2].matches(r'(?m)(^|&&|;)\\s*(exec +|time +)?(\\S*/)?(mpirun|mpiexec|orterun|prterun)(\\.[a-z]+)?\\s'))"
             - fieldPath: .placement.maxNodes
               message: "is too few for these tasks at this tasksPerNode: raise either, or leave tasksPerNode out"
               rule: "!has(self.tasksPerNode) || !has(self.placement) || !has(self.placement.maxNodes) || self.tasks <= self.tasksPerNode * self.placement.maxNodes"
-            - fieldPath: .workingDir
-              message: must be an absolute path, such as /data/run
-              rule: "!has(self.workingDir) || self.workingDir.startsWith('/')"
-            - fieldPath: .output
-              message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
-              rule: "!has(self.output) || self.output.matches('^/([^%]|%[0-9]?[atr]|%[jN%])*([^%/]|%[0-9]?[atr]|%[jN%])$')"
-            - fieldPath: .errorOutput
-              message: must be a file's absolute path, in which % stands only before j, a, t, r, N or %
-              rule: "!has(self.errorOutput) || self.errorOutput.matches('^/([^%]|%[0-9]?[atr]|%[jN%])*([^%/]|%[0-9]?[atr]|%[jN%])$')"
             - fieldPath: .command
               message: >-
                 output, signal and dialect need a command or a script, which Berth's agent then
                 runs
-              rule: "!(has(self.output) || has(self.errorOutput) || has(self.signal) || has(self.dialect)) || has(self.command) || has(self.script)"
+              rule: >-
+                has(self.command) || has(self.script) || !(has(self.output) ||
+                has(self.errorOutput) || has(self.signal) || has(self.dialect))
             - fieldPath: .dialect
               message: "a batch script with several tasks or a whole node needs launch: MPI"
               rule: "!has(self.dialect) || self.?launch.orValue('Each') == 'MPI' || (self.tasks == 1 && !self.?placement.?exclusive.orValue(false))"
             - fieldPath: .user
               message: "cannot be changed: delete the job and create a new one"
-              rule: >-
-                has(self.user) == has(oldSelf.user) && (!has(self.user) || self.user ==
-                oldSelf.user)
-            - fieldPath: .user
-              message: names that start with namespace/ stand for the jobs that have no user
-              rule: "!has(self.user) || !self.user.startsWith('namespace/')"
+              rule: "has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : !has(oldSelf.user)"
             - fieldPath: .after
               message: eachIndex needs spec.array, and may be set on 3 dependencies at most
               rule: "!has(self.after) || size(self.after.filter(it, it.?eachIndex.orValue(false))) <= (has(self.array) ? 3 : 0)"
@@ -3743,75 +3745,16 @@ spec:
         title: HpcJob
         type: object
         x-kubernetes-validations:
-        - fieldPath: .spec.account
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.account) && has(oldSelf.spec.account) ? self.spec.account == oldSelf.spec.account : has(self.spec.account) == has(oldSelf.spec.account))"
-        - fieldPath: .spec.after
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.after) && has(oldSelf.spec.after) ? self.spec.after == oldSelf.spec.after : has(self.spec.after) == has(oldSelf.spec.after))"
-        - fieldPath: .spec.array
-          message: only its parallelism can be changed once the job has started
-          rule: "(oldSelf.?status.?phase.orValue('Pending') == 'Pending' && !oldSelf.?status.?startedAt.hasValue()) || (has(self.spec.array) && has(oldSelf.spec.array) && self.spec.array.indices == oldSelf.spec.array.indices) || (has(self.spec.array) && has(oldSelf.spec.array) ? self.spec.array == oldSelf.spec.array : has(self.spec.array) == has(oldSelf.spec.array))"
-        - fieldPath: .spec.command
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command))"
-        - fieldPath: .spec.dialect
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.dialect) && has(oldSelf.spec.dialect) ? self.spec.dialect == oldSelf.spec.dialect : has(self.spec.dialect) == has(oldSelf.spec.dialect))"
-        - fieldPath: .spec.env
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.env) && has(oldSelf.spec.env) ? self.spec.env == oldSelf.spec.env : has(self.spec.env) == has(oldSelf.spec.env))"
-        - fieldPath: .spec.errorOutput
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.errorOutput) && has(oldSelf.spec.errorOutput) ? self.spec.errorOutput == oldSelf.spec.errorOutput : has(self.spec.errorOutput) == has(oldSelf.spec.errorOutput))"
-        - fieldPath: .spec.image
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.image) && has(oldSelf.spec.image) ? self.spec.image == oldSelf.spec.image : has(self.spec.image) == has(oldSelf.spec.image))"
-        - fieldPath: .spec.launch
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.launch) && has(oldSelf.spec.launch) ? self.spec.launch == oldSelf.spec.launch : has(self.spec.launch) == has(oldSelf.spec.launch))"
-        - fieldPath: .spec.licenses
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.licenses) && has(oldSelf.spec.licenses) ? self.spec.licenses == oldSelf.spec.licenses : has(self.spec.licenses) == has(oldSelf.spec.licenses))"
-        - fieldPath: .spec.output
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.output) && has(oldSelf.spec.output) ? self.spec.output == oldSelf.spec.output : has(self.spec.output) == has(oldSelf.spec.output))"
-        - fieldPath: .spec.placement
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement))"
-        - fieldPath: .spec.priority
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.priority) && has(oldSelf.spec.priority) ? self.spec.priority == oldSelf.spec.priority : has(self.spec.priority) == has(oldSelf.spec.priority))"
-        - fieldPath: .spec.queue
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.queue) && has(oldSelf.spec.queue) ? self.spec.queue == oldSelf.spec.queue : has(self.spec.queue) == has(oldSelf.spec.queue))"
-        - fieldPath: .spec.resources
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.resources) && has(oldSelf.spec.resources) ? self.spec.resources == oldSelf.spec.resources : has(self.spec.resources) == has(oldSelf.spec.resources))"
-        - fieldPath: .spec.resourcesPerNode
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.resourcesPerNode) && has(oldSelf.spec.resourcesPerNode) ? self.spec.resourcesPerNode == oldSelf.spec.resourcesPerNode : has(self.spec.resourcesPerNode) == has(oldSelf.spec.resourcesPerNode))"
-        - fieldPath: .spec.script
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.script) && has(oldSelf.spec.script) ? self.spec.script == oldSelf.spec.script : has(self.spec.script) == has(oldSelf.spec.script))"
-        - fieldPath: .spec.signal
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.signal) && has(oldSelf.spec.signal) ? self.spec.signal == oldSelf.spec.signal : has(self.spec.signal) == has(oldSelf.spec.signal))"
-        - fieldPath: .spec.tasks
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"
-        - fieldPath: .spec.tasksPerNode
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.tasksPerNode) && has(oldSelf.spec.tasksPerNode) ? self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : has(self.spec.tasksPerNode) == has(oldSelf.spec.tasksPerNode))"
-        - fieldPath: .spec.template
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.template) && has(oldSelf.spec.template) ? self.spec.template == oldSelf.spec.template : has(self.spec.template) == has(oldSelf.spec.template))"
+        - fieldPath: .spec
+          message: "this field can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
+          messageExpression: "(!(has(self.spec.account) && has(oldSelf.spec.account) ? self.spec.account == oldSelf.spec.account : has(self.spec.account) == has(oldSelf.spec.account)) ? 'spec.account' : !(has(self.spec.after) && has(oldSelf.spec.after) ? self.spec.after == oldSelf.spec.after : has(self.spec.after) == has(oldSelf.spec.after)) ? 'spec.after' : !(has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command)) ? 'spec.command' : !(has(self.spec.dialect) && has(oldSelf.spec.dialect) ? self.spec.dialect == oldSelf.spec.dialect : has(self.spec.dialect) == has(oldSelf.spec.dialect)) ? 'spec.dialect' : !(has(self.spec.env) && has(oldSelf.spec.env) ? self.spec.env == oldSelf.spec.env : has(self.spec.env) == has(oldSelf.spec.env)) ? 'spec.env' : !(has(self.spec.errorOutput) && has(oldSelf.spec.errorOutput) ? self.spec.errorOutput == oldSelf.spec.errorOutput : has(self.spec.errorOutput) == has(oldSelf.spec.errorOutput)) ? 'spec.errorOutput' : !(has(self.spec.image) && has(oldSelf.spec.image) ? self.spec.image == oldSelf.spec.image : has(self.spec.image) == has(oldSelf.spec.image)) ? 'spec.image' : !(has(self.spec.launch) && has(oldSelf.spec.launch) ? self.spec.launch == oldSelf.spec.launch : has(self.spec.launch) == has(oldSelf.spec.launch)) ? 'spec.launch' : !(has(self.spec.licenses) && has(oldSelf.spec.licenses) ? self.spec.licenses == oldSelf.spec.licenses : has(self.spec.licenses) == has(oldSelf.spec.licenses)) ? 'spec.licenses' : !(has(self.spec.output) && has(oldSelf.spec.output) ? self.spec.output == oldSelf.spec.output : has(self.spec.output) == has(oldSelf.spec.output)) ? 'spec.output' : !(has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement)) ? 'spec.placement' : !(has(self.spec.priority) && has(oldSelf.spec.priority) ? self.spec.priority == oldSelf.spec.priority : has(self.spec.priority) == has(oldSelf.spec.priority)) ? 'spec.priority' : !(has(self.spec.queue) && has(oldSelf.spec.queue) ? self.spec.queue == oldSelf.spec.queue : has(self.spec.queue) == has(oldSelf.spec.queue)) ? 'spec.queue' : !(has(self.spec.resources) && has(oldSelf.spec.resources) ? self.spec.resources == oldSelf.spec.resources : has(self.spec.resources) == has(oldSelf.spec.resources)) ? 'spec.resources' : !(has(self.spec.resourcesPerNode) && has(oldSelf.spec.resourcesPerNode) ? self.spec.resourcesPerNode == oldSelf.spec.resourcesPerNode : has(self.spec.resourcesPerNode) == has(oldSelf.spec.resourcesPerNode)) ? 'spec.resourcesPerNode' : !(has(self.spec.script) && has(oldSelf.spec.script) ? self.spec.script == oldSelf.spec.script : has(self.spec.script) == has(oldSelf.spec.script)) ? 'spec.script' : !(has(self.spec.signal) && has(oldSelf.spec.signal) ? self.spec.signal == oldSelf.spec.signal : has(self.spec.signal) == has(oldSelf.spec.signal)) ? 'spec.signal' : !(has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks)) ? 'spec.tasks' : !(has(self.spec.tasksPerNode) && has(oldSelf.spec.tasksPerNode) ? self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : has(self.spec.tasksPerNode) == has(oldSelf.spec.tasksPerNode)) ? 'spec.tasksPerNode' : !(has(self.spec.template) && has(oldSelf.spec.template) ? self.spec.template == oldSelf.spec.template : has(self.spec.template) == has(oldSelf.spec.template)) ? 'spec.template' : !(has(self.spec.workingDir) && has(oldSelf.spec.workingDir) ? self.spec.workingDir == oldSelf.spec.workingDir : has(self.spec.workingDir) == has(oldSelf.spec.workingDir)) ? 'spec.workingDir' : 'it') + ' can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one'"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.spec == oldSelf.spec || ((has(self.spec.account) && has(oldSelf.spec.account) ? self.spec.account == oldSelf.spec.account : has(self.spec.account) == has(oldSelf.spec.account)) && (has(self.spec.after) && has(oldSelf.spec.after) ? self.spec.after == oldSelf.spec.after : has(self.spec.after) == has(oldSelf.spec.after)) && (has(self.spec.command) && has(oldSelf.spec.command) ? self.spec.command == oldSelf.spec.command : has(self.spec.command) == has(oldSelf.spec.command)) && (has(self.spec.dialect) && has(oldSelf.spec.dialect) ? self.spec.dialect == oldSelf.spec.dialect : has(self.spec.dialect) == has(oldSelf.spec.dialect)) && (has(self.spec.env) && has(oldSelf.spec.env) ? self.spec.env == oldSelf.spec.env : has(self.spec.env) == has(oldSelf.spec.env)) && (has(self.spec.errorOutput) && has(oldSelf.spec.errorOutput) ? self.spec.errorOutput == oldSelf.spec.errorOutput : has(self.spec.errorOutput) == has(oldSelf.spec.errorOutput)) && (has(self.spec.image) && has(oldSelf.spec.image) ? self.spec.image == oldSelf.spec.image : has(self.spec.image) == has(oldSelf.spec.image)) && (has(self.spec.launch) && has(oldSelf.spec.launch) ? self.spec.launch == oldSelf.spec.launch : has(self.spec.launch) == has(oldSelf.spec.launch)) && (has(self.spec.licenses) && has(oldSelf.spec.licenses) ? self.spec.licenses == oldSelf.spec.licenses : has(self.spec.licenses) == has(oldSelf.spec.licenses)) && (has(self.spec.output) && has(oldSelf.spec.output) ? self.spec.output == oldSelf.spec.output : has(self.spec.output) == has(oldSelf.spec.output)) && (has(self.spec.placement) && has(oldSelf.spec.placement) ? self.spec.placement == oldSelf.spec.placement : has(self.spec.placement) == has(oldSelf.spec.placement)) && (has(self.spec.priority) && has(oldSelf.spec.priority) ? self.spec.priority == oldSelf.spec.priority : has(self.spec.priority) == has(oldSelf.spec.priority)) && (has(self.spec.queue) && has(oldSelf.spec.queue) ? self.spec.queue == oldSelf.spec.queue : has(self.spec.queue) == has(oldSelf.spec.queue)) && (has(self.spec.resources) && has(oldSelf.spec.resources) ? self.spec.resources == oldSelf.spec.resources : has(self.spec.resources) == has(oldSelf.spec.resources)) && (has(self.spec.resourcesPerNode) && has(oldSelf.spec.resourcesPerNode) ? self.spec.resourcesPerNode == oldSelf.spec.resourcesPerNode : has(self.spec.resourcesPerNode) == has(oldSelf.spec.resourcesPerNode)) && (has(self.spec.script) && has(oldSelf.spec.script) ? self.spec.script == oldSelf.spec.script : has(self.spec.script) == has(oldSelf.spec.script)) && (has(self.spec.signal) && has(oldSelf.spec.signal) ? self.spec.signal == oldSelf.spec.signal : has(self.spec.signal) == has(oldSelf.spec.signal)) && (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks)) && (has(self.spec.tasksPerNode) && has(oldSelf.spec.tasksPerNode) ? self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : has(self.spec.tasksPerNode) == has(oldSelf.spec.tasksPerNode)) && (has(self.spec.template) && has(oldSelf.spec.template) ? self.spec.template == oldSelf.spec.template : has(self.spec.template) == has(oldSelf.spec.template)) && (has(self.spec.workingDir) && has(oldSelf.spec.workingDir) ? self.spec.workingDir == oldSelf.spec.workingDir : has(self.spec.workingDir) == has(oldSelf.spec.workingDir)))"
         - fieldPath: .spec.walltime
           message: can be changed until the job ends, and removed only while it is Pending
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.walltime) && oldSelf.status.phase in ['Starting', 'Running']) || (has(self.spec.walltime) && has(oldSelf.spec.walltime) ? self.spec.walltime == oldSelf.spec.walltime : has(self.spec.walltime) == has(oldSelf.spec.walltime))"
-        - fieldPath: .spec.workingDir
-          message: "can be edited only while the job is Pending: suspend a running job and wait for that, or delete the job and create a new one"
-          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.workingDir) && has(oldSelf.spec.workingDir) ? self.spec.workingDir == oldSelf.spec.workingDir : has(self.spec.workingDir) == has(oldSelf.spec.workingDir))"
+          rule: "oldSelf.?status.?phase.orValue('Pending') == 'Pending' || (has(self.spec.walltime) && has(oldSelf.spec.walltime) ? self.spec.walltime == oldSelf.spec.walltime : has(self.spec.walltime) == has(oldSelf.spec.walltime)) || (has(self.spec.walltime) && oldSelf.status.phase in ['Starting', 'Running'])"
+        - fieldPath: .spec.array
+          message: only its parallelism can be changed once the job has started
+          rule: "(oldSelf.?status.?phase.orValue('Pending') == 'Pending' && !oldSelf.?status.?startedAt.hasValue()) || (has(self.spec.array) ? has(oldSelf.spec.array) && self.spec.array.indices == oldSelf.spec.array.indices : !has(oldSelf.spec.array))"
     selectableFields:
     - jsonPath: .spec.queue
     - jsonPath: .status.phase

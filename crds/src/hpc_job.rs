@@ -161,7 +161,7 @@ pub struct HpcJobSpec {
 
     /// The directory to run in. Left out: the image's.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 4096))]
+    #[schemars(length(max = 4096), extend("x-kubernetes-validations" = rules::working_dir()))]
     pub working_dir: Option<String>,
 
     /// Higher goes first within a queue, up to the queue's `maxPriority`. A job with a priority
@@ -179,7 +179,7 @@ pub struct HpcJobSpec {
     /// Whose job it is: your name as `kubectl auth whoami` gives it. It cannot be changed. Jobs
     /// without it count as one user in each namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 253))]
+    #[schemars(length(min = 1, max = 253), extend("x-kubernetes-validations" = rules::user()))]
     pub user: Option<String>,
 
     /// How many of each License the job holds while it runs.
@@ -214,13 +214,13 @@ pub struct HpcJobSpec {
     /// array index, %t for the pod's index, %r for the attempt, %N for the node and %% for %. A
     /// width pads a number with zeros, as in %3a.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024))]
+    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = rules::output()))]
     pub output: Option<String>,
 
     /// A file like `output`, which then takes the standard error in its place. With /dev/null,
     /// that is only in the pod's log.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024))]
+    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = rules::output()))]
     pub error_output: Option<String>,
 
     /// When else to run the gang again from its start.

@@ -3,9 +3,10 @@
 //! LimitRanges, RuntimeClasses and webhooks change pods and never templates, so only the server
 //! can say how large a pod will be, or whether it will be refused.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use berth_crds::{HpcJobSpec, Reason};
+use hashbrown::HashMap;
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 
 use crate::{

@@ -2,12 +2,10 @@
 
 mod verdict;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use berth_crds::{Reason, hpc_job::Met};
+use hashbrown::HashMap;
 use itertools::Itertools;
 use roaring::RoaringBitmap;
 

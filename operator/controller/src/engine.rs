@@ -18,11 +18,11 @@ mod reports;
 mod settle;
 
 use std::{
-    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use hashbrown::HashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
@@ -54,16 +54,20 @@ use crate::{
     lifecycle::Memory,
     metrics::Metrics,
     model::{Key, job::Job},
-    schedule::{Inputs, Scheduler},
+    schedule::{Inputs, Scheduler, Verdict},
 };
 
 /// How long a shutdown waits for writes that are under way.
 const DRAIN: Duration = Duration::from_secs(5);
 
 /// After a pass the planner rests this many times as long, so that a flood of changes is taken in
-/// batches.
+/// batches. It does not while a node idles and the API server has room.
 const REST_FACTOR: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_millis(250);
+
+/// With this many steps under way, more starts would only queue behind them.
+const BACKLOG: usize = 64;
+const BACKLOG_REST_FACTOR: u32 = 16;
 
 pub struct Engine {
     executor: Executor,
@@ -79,6 +83,8 @@ pub struct Engine {
     needs_linking: bool,
     alarms: Alarms,
     needs_plan: bool,
+    /// A pod has left its node since the last pass.
+    has_room: bool,
     rest_until: Timestamp,
     /// Jobs whose next step may have changed.
     touched: IndexSet<Key>,
@@ -110,6 +116,7 @@ impl Engine {
             needs_linking: true,
             alarms: Alarms::default(),
             needs_plan: true,
+            has_room: false,
             rest_until: Timestamp::MIN,
             touched: IndexSet::new(),
             busy: HashMap::new(),
@@ -179,13 +186,16 @@ impl Engine {
         if std::mem::take(&mut self.needs_linking) {
             self.index.link();
         }
-        if self.needs_plan && Timestamp::now() < self.rest_until {
+        let is_pressing = self.has_room && self.busy.len() < errands::BURST;
+        if self.needs_plan && !is_pressing && Timestamp::now() < self.rest_until {
             self.alarms.set(Alarm::Plan, Some(self.rest_until));
         } else if std::mem::take(&mut self.needs_plan) {
             let began = Instant::now();
             self.plan();
             self.metrics.on_pass(began.elapsed());
-            self.rest_until = Timestamp::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
+            let factor = if self.busy.len() < BACKLOG { REST_FACTOR } else { BACKLOG_REST_FACTOR };
+            self.rest_until = Timestamp::now() + (began.elapsed() * factor).min(LONGEST_REST);
+            self.has_room = false;
         }
         self.advise();
         // An index touches its array.
@@ -211,7 +221,13 @@ impl Engine {
         self.touched.extend(self.dependencies.review(&self.index));
         self.draw_indices(now);
         let launching: Vec<_> = self.busy.values().flatten().collect();
+        let claims = self.memories.iter().filter_map(|(key, memory)| match &memory.verdict {
+            Some(Verdict::Start(start)) => Some((key, start)),
+            _ => None,
+        });
+        let claims = claims.collect();
         let inputs = Inputs {
+            claims: &claims,
             launching: &launching,
             index: &self.index,
             memories: &self.memories,
@@ -226,6 +242,7 @@ impl Engine {
         let is_well = self.failing.is_empty();
         let outputs =
             self.scheduler.pass(inputs, |key| (!is_well).then(|| failure(key)?.trouble(now))?);
+        drop(claims);
         self.alarms.set(Alarm::Plan, outputs.again_at);
         for probe in outputs.probes {
             self.spawn(|executor| async move {

@@ -18,13 +18,10 @@ mod transitions;
 mod waiting;
 mod walltime;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use berth_crds::{HpcJobStatus, Phase, Reason};
+use hashbrown::HashMap;
 use k8s_openapi::{
     api::core::v1::{Binding, Pod},
     jiff::Timestamp,

@@ -31,10 +31,11 @@ mod vetting;
 mod victims;
 mod waits;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use berth_crds::{NodeClassStatus, Phase, ReservationStatus};
 use berth_scheduler::{self as planner, Calendar, Decision, Outlook, Plan, Snapshot, Time};
+use hashbrown::HashMap;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
@@ -87,6 +88,8 @@ pub struct Inputs<'a> {
     /// Jobs whose pods are being created right now.
     pub launching: &'a [&'a Arc<Job>],
     pub memories: &'a HashMap<Key, Memory>,
+    /// Of those, the starts that no status shows yet.
+    pub claims: &'a HashMap<&'a Key, &'a Start>,
     pub dependencies: &'a Dependencies,
     pub books: &'a Books,
     pub settings: &'a Arc<Settings>,
@@ -242,10 +245,13 @@ impl Scheduler {
             return;
         }
         let table = &mut self.nodes;
-        table.check_eligibility(inputs.index, candidates);
-        let devices = self.inventory.count(candidates, table, inputs.index);
-        let mut room = Room::new(table, candidates, &extending, &self.experience, devices, inputs);
-        let limits = Limits::new(candidates, &mut room, inputs);
+        // One of each kind, for all that is the same for its like.
+        let mut seen = hashbrown::HashSet::new();
+        let kinds = &candidates.iter().filter(|it| seen.insert(it.kind())).cloned().collect_vec();
+        table.check_eligibility(inputs.index, kinds);
+        let devices = self.inventory.count(kinds, table, inputs.index);
+        let mut room = Room::new(table, kinds, &extending, &self.experience, devices, inputs);
+        let limits = Limits::new(kinds, &mut room, inputs);
         outputs.again_by(limits.renewal.and_then(timestamp));
         let reserved = Reserved::new(table, &room, candidates, inputs);
         outputs.reservations = conflicts::outdated_statuses(&reserved, table, &room, inputs);
@@ -253,8 +259,7 @@ impl Scheduler {
 
         let reservations = reserved.for_planner();
         let calendar = Calendar::new(&reservations);
-        let fits =
-            neighbourhood::fits(candidates, table, &mut room, (&reserved, &calendar), inputs);
+        let fits = neighbourhood::fits(kinds, table, &mut room, (&reserved, &calendar), inputs);
         let scene = candidate::Scene {
             table,
             room: &room,
@@ -303,7 +308,7 @@ impl Scheduler {
             fits: &fits,
             suspects: &self.experience.slow.suspects,
         };
-        let has_riders = candidates.iter().any(|it| !it.profile.riders.is_empty());
+        let has_riders = kinds.iter().any(|it| !it.profile.riders.is_empty());
         let mut outlook =
             (has_riders || inputs.settings.extender).then(|| Outlook::new(snapshot.clone(), &plan));
         let starts = Starts {
@@ -338,7 +343,7 @@ fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
         let (waiting, started): (Vec<_>, Vec<_>) = indices.partition(is_waiting);
         waiting.into_iter().take(spec.parallelism().saturating_sub(started.len()))
     });
-    plain.into_iter().filter(is_waiting).chain(indices).sorted_by_key(|it| it.job.arrival)
+    plain.into_iter().filter(is_waiting).chain(indices).sorted_by_cached_key(|it| it.job.arrival)
 }
 
 impl<'a> Inputs<'a> {
@@ -349,10 +354,7 @@ impl<'a> Inputs<'a> {
 
     /// Nodes that a job has been given, while that is not yet in its status.
     fn claim(self, job: &Key) -> Option<&'a Start> {
-        match self.verdict(job)? {
-            Verdict::Start(start) => Some(start),
-            _ => None,
-        }
+        self.claims.get(job).copied()
     }
 }
 

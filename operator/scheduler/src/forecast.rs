@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::HashMap, iter::zip};
 
 use crate::{
-    Booking, Decision, NodeId, NodeSet, Plan, ShapeId, Snapshot, Span, Time,
+    Booking, Decision, NodeId, NodeSet, Plan, Snapshot, Span, Time,
     board::{Board, Purpose},
     fairness::Contest,
     order,
@@ -11,6 +11,9 @@ use crate::{
 
 /// How many nodes a forecast may search in all. Jobs past that are forecast from pooled totals.
 const BUDGET: usize = 5_000_000;
+
+/// How many nodes stand for a large pool after that.
+const SAMPLE: usize = 512;
 
 /// Each job that a plan leaves waiting with its likely start, by laying them out in turn. There is
 /// none for a job that waiting alone will not start. A job with alternatives is named by the first.
@@ -24,7 +27,8 @@ pub fn forecast<'a>(
         soonest: next_event(snapshot, plan),
         budget: BUDGET,
         pools: HashMap::new(),
-        shares: HashMap::new(),
+        clocks: Vec::new(),
+        footprints: vec![None; snapshot.shapes.len()],
     };
     for (job, decision) in plan.decisions.iter().enumerate() {
         if let Decision::Start(shares) = decision {
@@ -70,10 +74,20 @@ struct Forecast<'a> {
     /// What the plan left waiting cannot start before something happens.
     soonest: Time,
     budget: usize,
-    /// For each set of suitable nodes, the time at which the jobs so far will all have started.
-    pools: HashMap<&'a NodeSet, f64>,
-    /// The share of its pool that a shape takes, if it fits at all.
-    shares: HashMap<ShapeId, Option<f64>>,
+    /// Numbers the sets of suitable nodes.
+    pools: HashMap<&'a NodeSet, usize>,
+    /// For each, the time at which the jobs so far will all have started.
+    clocks: Vec<f64>,
+    /// By shape, once known. The inner `None` is for one that does not fit at all.
+    footprints: Vec<Option<Option<Footprint>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Footprint {
+    pool: usize,
+    nodes: usize,
+    /// Of its pool.
+    share: f64,
 }
 
 impl Forecast<'_> {
@@ -85,9 +99,9 @@ impl Forecast<'_> {
             self.board.book(shape, &shares, &span.from(start));
         }
         // As if its nodes were one pool, which each job holds up for its share of its run.
-        let delay = self.share(index)? * f64::from(self.snapshot.jobs[index].guess.expected);
-        let clock = self.pools.entry(&shape.suitable).or_insert(self.soonest.0 as f64);
-        *clock = (*clock + delay).max(start.0 as f64);
+        let Footprint { pool, share, .. } = self.footprint(index)?;
+        let delay = share * f64::from(self.snapshot.jobs[index].guess.expected);
+        self.clocks[pool] = (self.clocks[pool] + delay).max(start.0 as f64);
         Some(start)
     }
 
@@ -95,13 +109,13 @@ impl Forecast<'_> {
     fn room(&mut self, index: usize) -> Option<Booking> {
         let (job, shape) =
             (&self.snapshot.jobs[index], self.snapshot.shape_then(index, Time::NEVER));
-        self.share(index)?;
-        if let Some(left) = self.budget.checked_sub(shape.suitable.count_ones(..)) {
+        let Footprint { pool, nodes, .. } = self.footprint(index)?;
+        if let Some(left) = self.budget.checked_sub(nodes) {
             self.budget = left;
             let found = self.board.earliest(job, self.span(index), self.soonest, Purpose::Room);
             return found.filter(|it| it.start.is_known());
         }
-        let from = self.pools.get(&shape.suitable).map_or(self.soonest, |&it| Time(it as i64));
+        let from = Time(self.clocks[pool] as i64);
         let opening =
             |node| self.board.calendar.opening(node, shape.reservation, from, job.runtime);
         // A few nodes stand for all.
@@ -109,15 +123,30 @@ impl Forecast<'_> {
         Some(Booking { start, shares: Vec::new() })
     }
 
-    fn share(&mut self, job: usize) -> Option<f64> {
+    fn footprint(&mut self, job: usize) -> Option<Footprint> {
         let id = self.snapshot.shape_at(&self.snapshot.jobs[job], Time::NEVER);
         let shape = &self.snapshot.shapes[id.0];
-        *self.shares.entry(id).or_insert_with(|| {
-            let in_the_end = Span::INSTANT.from(Time::EVENTUALLY);
+        *self.footprints[id.0].get_or_insert_with(|| {
+            let (in_the_end, nodes) =
+                (Span::INSTANT.from(Time::EVENTUALLY), shape.suitable.count_ones(..));
             let room =
                 |node: NodeId| shape.demand.tasks_in(|id| self.board.free(node, id, &in_the_end));
-            let room: f64 = self.snapshot.usable(shape).map(|node| f64::from(room(node))).sum();
-            Some(f64::from(shape.tasks) / room).filter(|&share| share <= 1.0)
+            let room_of_every = |nth: usize| -> f64 {
+                let sample =
+                    shape.suitable.ones().step_by(nth).filter(|&it| self.snapshot.nodes[it].up);
+                sample.map(|node| f64::from(room(NodeId(node)))).sum()
+            };
+            // Once the budget is spent, some nodes stand for all if they alone hold it.
+            let nth = if self.budget < nodes { nodes.div_ceil(SAMPLE) } else { 1 };
+            let sampled =
+                Some(room_of_every(nth)).filter(|&it| nth == 1 || it >= shape.tasks.into());
+            let share = f64::from(shape.tasks)
+                / sampled.map_or_else(|| room_of_every(1), |it| it * nth as f64);
+            let pool = *self.pools.entry(&shape.suitable).or_insert_with(|| {
+                self.clocks.push(self.soonest.0 as f64);
+                self.clocks.len() - 1
+            });
+            (share <= 1.0).then_some(Footprint { pool, nodes, share })
         })
     }
 

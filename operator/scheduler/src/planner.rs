@@ -10,6 +10,8 @@ use std::{
     ops::Range,
 };
 
+use fixedbitset::FixedBitSet;
+
 pub use self::promises::MAX_PROMISES;
 use self::{preemption::Preemptions, shields::Shields};
 use crate::{
@@ -95,9 +97,9 @@ impl<'a> Pass<'a> {
                 self.make_way(job, Firmness::Firm);
             }
         }
-        let shielded: Vec<_> = self.plan.shields.iter().map(|shield| shield.job).collect();
+        let shielded: FixedBitSet = self.plan.shields.iter().map(|shield| shield.job).collect();
         let spilling =
-            self.serve_at_home(peers.iter().copied().filter(|job| !shielded.contains(job)));
+            self.serve_at_home(peers.iter().copied().filter(|&job| !shielded.contains(job)));
         for job in spilling {
             if !self.starts(job) {
                 self.make_way(job, self.firmness(job));
@@ -112,6 +114,9 @@ impl<'a> Pass<'a> {
 
     /// Does what may be done for a job that is blocked.
     fn make_way(&mut self, job: usize, firmness: Firmness) {
+        if self.snapshot.victims.is_empty() {
+            return self.shield(job, firmness);
+        }
         self.preempt(job);
         if !self.plan.starts(self.snapshot, job) {
             self.shield(job, firmness);

@@ -166,15 +166,18 @@ fn full_site(mix: Mix, count: usize, jobs: usize, random: &mut Rng) -> Snapshot 
         );
         Job {
             owed: if nth.is_multiple_of(20) { Owed::After(0) } else { Owed::Never },
-            party: PartyId(random.usize(0..accounts.max(1))),
+            party: PartyId(accounts + random.usize(0..accounts.max(1))),
             ..Job::new(shape, walltime, guess, Time(-random.i64(0..86_400)))
         }
     };
     let jobs = (0..jobs).map(&mut job).sorted_by_key(|job| job.submitted).collect();
     let account =
         |_| Party { parent: None, shares: Some(random.u32(1..10)), usage: random.f64() * 1e9 };
+    let mut parties = (0..accounts).map(account).collect_vec();
+    let user = |(at, it): (_, &Party)| Party { parent: Some(PartyId(at)), shares: None, ..*it };
+    parties.extend(parties.iter().enumerate().map(user).collect_vec());
     Snapshot {
-        parties: (0..accounts).map(account).collect(),
+        parties,
         quotas: vec![Quota { is_stock: true, ..Quota::new(vec![(LICENSE, 20)]) }; licenses],
         topology: hardware.topology.clone(),
         nodes,

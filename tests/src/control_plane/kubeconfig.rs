@@ -20,16 +20,10 @@ pub enum User<'a> {
 
 pub fn write(scratch: &Scratch, name: &str, server: SocketAddr, user: User) -> Result<PathBuf> {
     let file = |name| scratch.path().join(name);
-    let mut certified = json!({
-        "client-certificate": file(pki::ADMIN_CERTIFICATE),
-        "client-key": file(pki::ADMIN_KEY),
-    });
+    let admin = std::fs::read_to_string(file(pki::ADMIN_TOKEN))?;
     let user = match user {
-        User::Admin => certified,
-        User::Named(name) => {
-            certified["as"] = name.into();
-            certified
-        }
+        User::Admin => json!({"token": admin}),
+        User::Named(name) => json!({"token": admin, "as": name}),
         User::Token(token) => json!({"token": token}),
     };
     let cluster = json!({

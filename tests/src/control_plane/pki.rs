@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::host::scratch::Scratch;
@@ -12,6 +12,8 @@ pub const SERVER_CERTIFICATE: &str = "pki/server.crt";
 pub const SERVER_KEY: &str = "pki/server.key";
 pub const ADMIN_CERTIFICATE: &str = "pki/admin.crt";
 pub const ADMIN_KEY: &str = "pki/admin.key";
+pub const ADMIN_TOKEN: &str = "pki/admin.token";
+pub const STATIC_TOKENS: &str = "pki/tokens.csv";
 pub const TOKEN_SIGNING_KEY: &str = "pki/tokens.key";
 pub const TOKEN_PUBLIC_KEY: &str = "pki/tokens.pub";
 
@@ -34,6 +36,14 @@ pub fn generate(scratch: &Scratch, addresses: &[IpAddr]) -> Result<()> {
         scratch.write(certificate_file, subject.signed_by(&key, &authority)?.pem())?;
         scratch.write(key_file, key.serialize_pem())?;
     }
+
+    // Checking a certificate on every request would slow the administrator, and so Berth's peers.
+    let secret: [u8; 16] = ring::rand::generate(&ring::rand::SystemRandom::new())
+        .or(Err(anyhow!("no randomness")))?
+        .expose();
+    let token = format!("{:x}", u128::from_le_bytes(secret));
+    scratch.write(ADMIN_TOKEN, &token)?;
+    scratch.write(STATIC_TOKENS, format!("{token},admin,admin,system:masters\n"))?;
 
     let tokens = KeyPair::generate()?;
     scratch.write(TOKEN_SIGNING_KEY, tokens.serialize_pem())?;

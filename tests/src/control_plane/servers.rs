@@ -58,6 +58,7 @@ pub fn start_api_server(
         &format!("--tls-cert-file={}", pki::SERVER_CERTIFICATE),
         &format!("--tls-private-key-file={}", pki::SERVER_KEY),
         &format!("--client-ca-file={}", pki::AUTHORITY),
+        &format!("--token-auth-file={}", pki::STATIC_TOKENS),
         "--anonymous-auth=false",
         "--authorization-mode=RBAC",
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",

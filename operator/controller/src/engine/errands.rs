@@ -13,7 +13,7 @@ use crate::model::Key;
 const AT_ONCE: usize = 4;
 
 /// With this many steps under way, the API server's time is better spent on them.
-const BURST: usize = 8;
+pub const BURST: usize = 8;
 
 /// The longest that an event waits for a burst to end.
 const EVENT_DELAY: Duration = Duration::from_secs(30);

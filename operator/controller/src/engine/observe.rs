@@ -174,6 +174,8 @@ impl Engine {
             if old.zip(new).is_some_and(|(old, new)| !old.is_bound && new.is_bound) {
                 self.scheduler.admissions.forget_claims(&delta.key.namespace);
             }
+            self.has_room |=
+                old.and_then(Pod::holding).is_some() && new.and_then(Pod::holding).is_none();
             self.needs_plan |= old.and_then(hold) != new.and_then(hold);
             for member in old.into_iter().chain(new).filter_map(|pod| pod.membership.as_ref()) {
                 self.memories

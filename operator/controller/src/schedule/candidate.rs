@@ -1,6 +1,6 @@
 //! A job that is fit to be planned, in the planner's terms.
 
-use std::{collections::HashMap, rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc};
 
 use berth_crds::{
     Walltime,
@@ -10,6 +10,7 @@ use berth_scheduler::{
     self as planner, Calendar, Owed, Party, Priority, Resources, Shape, ShapeId, Share, Span,
     Terms, Wishes,
 };
+use hashbrown::HashMap;
 use indexmap::IndexSet;
 
 use super::{
@@ -31,6 +32,7 @@ use crate::{
 pub const START_MARGIN: u32 = 5;
 
 /// A job, by one of its routes.
+#[derive(Clone)]
 pub struct Candidate<'a> {
     pub job: LiveJob<'a>,
     pub vetted: Rc<Vetted<'a>>,

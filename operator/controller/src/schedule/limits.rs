@@ -22,9 +22,9 @@ pub struct Limits<'a> {
 }
 
 impl<'a> Limits<'a> {
-    pub fn new(candidates: &[Candidate<'a>], room: &mut Room<'a>, inputs: Inputs<'a>) -> Self {
+    pub fn new(kinds: &[Candidate<'a>], room: &mut Room<'a>, inputs: Inputs<'a>) -> Self {
         let (index, now) = (inputs.index, time(inputs.now));
-        let stakes = candidates.iter().unique_by(|it| it.kind()).map(Candidate::stake);
+        let stakes = kinds.iter().map(Candidate::stake);
         let wanted = stakes.flat_map(|stake| stake.caps(index).collect_vec()).unique();
         let caps = wanted.filter_map(|cap| Some((cap, cap.quota(index)?))).collect();
         let mut limits = Self { first: room.quota_count(), caps, renewal: None };

@@ -51,7 +51,7 @@ struct Survey<'s> {
 }
 
 pub fn fits<'a>(
-    candidates: &[Candidate<'a>],
+    kinds: &[Candidate<'a>],
     table: &NodeTable,
     room: &mut Room,
     (reserved, calendar): (&Reserved, &Calendar),
@@ -59,9 +59,8 @@ pub fn fits<'a>(
 ) -> Fits<'a> {
     let survey =
         Survey { table, nodes: &room.nodes, calendar, reserved, inputs, pods: OnceCell::new() };
-    let choosy = candidates.iter().filter_map(|it| Some((it, it.profile.neighbours.as_ref()?)));
+    let choosy = kinds.iter().filter_map(|it| Some((it, it.profile.neighbours.as_ref()?)));
     let found = choosy
-        .unique_by(|(it, _)| it.kind())
         .filter_map(|(it, rules)| Some((it.kind(), survey.fit(it, rules, &room.demand_of(it))?)));
     let found = found.collect_vec().into_iter().enumerate();
     let enforce = |(nth, (kind, (mut fit, dealt))): (usize, (_, (Fit, Vec<Share>)))| {

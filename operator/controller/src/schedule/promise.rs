@@ -23,12 +23,15 @@ pub struct Standing<'a> {
     /// The promise was made for an earlier spec.
     pub is_edited: bool,
     moved: Option<&'a str>,
+    /// Why it waited after the last pass.
+    pub last_word: Option<&'a Waiting>,
 }
 
 impl<'a> Standing<'a> {
     pub fn of(LiveJob { job, status, .. }: LiveJob<'a>, inputs: Inputs<'a>) -> Self {
         match inputs.verdict(&job.key) {
-            Some(Verdict::Wait(Waiting { promise, moved, .. })) => Self {
+            Some(Verdict::Wait(waiting @ Waiting { promise, moved, .. })) => Self {
+                last_word: Some(waiting),
                 promise: promise.as_ref().map(|(promise, _)| &**promise),
                 shared: promise.as_ref().map(|(promise, _)| promise),
                 profile: promise.as_ref().map(|(_, profile)| profile),
@@ -38,6 +41,7 @@ impl<'a> Standing<'a> {
             _ => Self {
                 promise: status.reservation.as_ref(),
                 shared: None,
+                last_word: None,
                 profile: inputs.memories.get(&job.key).and_then(|it| it.profile.as_ref()),
                 is_edited: status.reservation.is_some()
                     && status.observed_generation != job.generation,

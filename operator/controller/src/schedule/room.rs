@@ -1,13 +1,10 @@
 //! What is taken of each node and quota: by pods, and by gangs whose pods do not exist yet.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use berth_crds::Phase;
 use berth_scheduler::{self as planner, Demand, Hold, Quota, QuotaId, Resources, Time};
+use hashbrown::HashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
@@ -257,6 +254,17 @@ impl<'a> Room<'a> {
             Some(claim) if job.job.party.is_some() => (Vec::new(), claim.profile.clone()),
             Some(claim) => (gang::members(job.spec, &claim.allocation), claim.profile.clone()),
             None if job.status.phase == Phase::Starting && job.status.stopping_since.is_none() => {
+                let pods = self.inputs.index.pods_of(&job.job.key);
+                let made = pods.filter(|(_, it)| it.attempt == job.status.attempts).count();
+                if made
+                    >= if job.spec.is_mpi() {
+                        job.status.allocation.len()
+                    } else {
+                        job.spec.tasks as usize
+                    }
+                {
+                    return;
+                }
                 let missing = Attempt::new(job, self.inputs.index).missing().copied().collect_vec();
                 if missing.is_empty() {
                     return;

@@ -53,6 +53,9 @@ pub struct Tab<'a> {
 impl<'a> Tenant<'a> {
     pub fn of(job: LiveJob<'a>, experience: &Experience, inputs: Inputs<'a>) -> Option<Self> {
         let (now, LiveJob { spec, status, .. }) = (inputs.now, job);
+        if !status.phase.is_active() && inputs.claim(&job.job.key).is_none() {
+            return None;
+        }
         let (started, walltime, deadline, placed, user, charge, queues) =
             match inputs.verdict(&job.job.key) {
                 Some(Verdict::Start(it)) => {
@@ -67,7 +70,7 @@ impl<'a> Tenant<'a> {
                         it.route.names().collect(),
                     )
                 }
-                _ if !status.phase.is_active() || job.is_array() => return None,
+                _ if job.is_array() => return None,
                 verdict => (
                     status.started_at.as_ref().map_or(now, |at| at.0),
                     status.walltime,

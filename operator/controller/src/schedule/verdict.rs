@@ -78,6 +78,14 @@ impl Waiting {
         }
     }
 
+    /// Whether it adds nothing at all. A promise or an order may rest on a newer profile.
+    pub fn is_old_news(&self, before: &Self) -> bool {
+        self.promise.is_none()
+            && self.order.is_none()
+            && before.order.is_none()
+            && self.gist() == before.gist()
+    }
+
     fn gist(&self) -> impl PartialEq {
         let Self { reason, message, can_run, promise, unpromised, moved, order: _ } = self;
         (reason, message, can_run, promise.as_ref().map(|(promise, _)| promise), unpromised, moved)

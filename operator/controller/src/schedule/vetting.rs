@@ -1,8 +1,9 @@
 //! What a job's spec must pass: its dependencies, queue, account, licences and Reservation.
 
-use std::{collections::HashMap, rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc};
 
 use berth_crds::{Reason, Walltime};
+use hashbrown::HashMap;
 
 use super::{Inputs, Waiting};
 use crate::{

@@ -1,8 +1,7 @@
 //! The verdicts of the jobs that a plan leaves waiting.
 
-use std::collections::HashMap;
-
 use berth_scheduler::{Decision, Explainer, Plan};
+use hashbrown::HashMap;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -41,6 +40,8 @@ pub fn explain(
         };
         let breach = routes.clone().find_map(|it| broken.get(&it)).map(|it| words.breach(it));
         let waiting = promise::add(why, &candidates[routes], candidate, decision, breach, table);
-        outputs.verdicts.push((candidate.job.job.key.clone(), Verdict::Wait(waiting)));
+        if !candidate.standing.last_word.is_some_and(|it| waiting.is_old_news(it)) {
+            outputs.verdicts.push((candidate.job.job.key.clone(), Verdict::Wait(waiting)));
+        }
     }
 }

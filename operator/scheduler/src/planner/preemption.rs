@@ -39,10 +39,7 @@ impl<'a> Pass<'a> {
     /// Promises a blocked job the room of some victims, if that starts it sooner.
     pub(super) fn preempt(&mut self, index: usize) {
         let (job, routes) = (&self.snapshot.jobs[index], self.snapshot.routes(index));
-        if self.snapshot.victims.is_empty()
-            || self.preemptions.effort >= EFFORT
-            || self.plan.starts(self.snapshot, index)
-        {
+        if self.preemptions.effort >= EFFORT || self.plan.starts(self.snapshot, index) {
             return;
         }
         let is_open = |&route: &usize| {

@@ -10,6 +10,8 @@
 
 use std::{cmp::Reverse, ops::Range};
 
+use fixedbitset::FixedBitSet;
+
 use super::Pass;
 use crate::{
     Booking, Decision, Firmness, NodeId, NodeSet, Priority, QuotaId, ReservationId, Resources,
@@ -20,6 +22,8 @@ use crate::{
 pub struct Shields {
     /// The nodes that are some shielded job's first choice.
     covered: Vec<(Kind, NodeSet)>,
+    /// The shapes that are known to be covered, by firm shields and by soft ones.
+    covered_shapes: [FixedBitSet; 2],
     /// What soft shields keep, in order of nodes. It is not on the board.
     kept: Vec<Kept>,
     /// The last job to be stopped by that, which spares trying each of its like.
@@ -52,13 +56,19 @@ impl Shields {
 
 impl<'a> Pass<'a> {
     /// Whether a job that is blocked would not be the first.
-    pub(super) fn is_covered(&self, job: usize, firmness: Firmness) -> bool {
-        let shape = self.snapshot.shape_of(job);
-        self.shields.covered.iter().any(|((of, reservation, stocks), nodes)| {
+    pub(super) fn is_covered(&mut self, job: usize, firmness: Firmness) -> bool {
+        let id = self.snapshot.shape_at(&self.snapshot.jobs[job], self.snapshot.now).0;
+        if self.shields.covered_shapes[firmness as usize].contains(id) {
+            return true;
+        }
+        let shape = &self.snapshot.shapes[id];
+        let is_covered = self.shields.covered.iter().any(|((of, reservation, stocks), nodes)| {
             (*of, *reservation) == (firmness, shape.reservation)
                 && self.stocks(job).eq(stocks.iter().copied())
                 && shape.home().is_subset(nodes)
-        })
+        });
+        self.shields.covered_shapes[firmness as usize].extend(is_covered.then_some(id));
+        is_covered
     }
 
     pub(super) fn stocks(&self, job: usize) -> impl Iterator<Item = QuotaId> + use<'a> {
@@ -68,10 +78,11 @@ impl<'a> Pass<'a> {
 
     /// Keeps room for a blocked job from the earliest time at which it fits, if it is a first.
     pub(super) fn shield(&mut self, job: usize, firmness: Firmness) {
+        if self.is_covered(job, firmness) {
+            return;
+        }
         let all = self.snapshot.routes(job);
-        if self.is_covered(job, firmness)
-            || self.plan.shields.iter().any(|it| all.contains(&it.job))
-        {
+        if self.plan.shields.iter().any(|it| all.contains(&it.job)) {
             return;
         }
         let find = |pass: &mut Self, route| pass.room_to_shield(route, firmness);
