@@ -9,6 +9,7 @@ mod floods;
 mod latency;
 mod memory;
 mod meter;
+mod output;
 mod placings;
 mod planner;
 mod promises;
@@ -75,6 +76,8 @@ enum Benchmark {
     Placement,
     /// From `kubectl apply` until an MPI rank prints, on real kubelets. Needs root.
     FirstOutput,
+    /// A program's output through the agent, beside a pipe and `tee`.
+    Output,
     /// From submission until every job of a long queue shows a promise and an estimate.
     Queue,
     /// Pods placed per second on 1,000 nodes, beside kube-scheduler, Kueue and the API server's limit.
@@ -152,6 +155,9 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     if wanted(Benchmark::FirstOutput) {
         latency::first_output().await?;
+    }
+    if wanted(Benchmark::Output) {
+        output::time().await?;
     }
     if wanted(Benchmark::Queue) {
         queue::time().await?;

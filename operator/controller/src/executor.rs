@@ -13,13 +13,11 @@ use std::collections::HashSet;
 
 use berth_crds::{Account, AccountSpec, HpcJobStatus, account, labels};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::{
-    core::v1::{Pod, Secret},
-    events::v1::Event,
-};
+use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
 use kube::{
     Api, Client,
     api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
+    core::Request,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -31,12 +29,14 @@ use self::{
 };
 use crate::{
     gang::{DEADLINE_ANNOTATION, GANG_ANNOTATION},
+    index::Change,
     lease::Term,
     lifecycle::{Chore, Step},
     metrics::Metrics,
     model::{
         job::{Job, RawJob},
         member::HALT_DEADLINE_SECONDS,
+        pod::{Pod, RawPod},
     },
 };
 
@@ -47,14 +47,16 @@ pub struct Executor {
 }
 
 /// The answer to a write to one pod: the pod as it is now, or `None` if it is gone.
-pub type PodResult = (String, Result<Option<Pod>, Error>);
+pub type PodResult = (String, Result<Option<RawPod>, Error>);
+
+pub type Created = (String, Result<Change<Pod>, Error>);
 
 pub enum Outcome {
     /// The job as it is now, and the event to publish about it.
     Recorded(Result<Box<(RawJob, Option<Event>)>, Error>),
     Expired(Result<(), Error>),
     KeysCreated(Result<(), Error>),
-    PodsCreated(Vec<PodResult>),
+    PodsCreated(Vec<Created>),
     PodsChanged(Vec<PodResult>),
     Seated(Vec<PodResult>),
     Bound(Vec<Result<String, Error>>),
@@ -172,21 +174,20 @@ impl Executor {
 
     /// One write a pod, with its node already set. A pod that exists is read instead: an earlier
     /// try, or a predecessor, may have made it.
-    async fn create_pods(&self, namespace: &str, pods: Vec<Pod>) -> Vec<PodResult> {
-        let api = &self.api::<Pod>(namespace);
-        let create = |pod: Pod| async move {
-            let name = pod.metadata.name.clone().unwrap_or_default();
-            let created = match self
-                .gate
-                .send(namespace, Lane::Work, api.create(&PostParams::default(), &pod))
-                .await
-            {
+    async fn create_pods(&self, namespace: &str, pods: Vec<(String, Vec<u8>)>) -> Vec<Created> {
+        let api = &self.api::<RawPod>(namespace);
+        let create = |(name, json): (String, Vec<u8>)| async move {
+            let post = async {
+                let request = Request::new(api.resource_url()).create(&PostParams::default(), json);
+                Box::pin(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await
+            };
+            let created = match self.gate.send(namespace, Lane::Work, post).await {
                 Err(Error::Refused(status)) if status.is_already_exists() => {
-                    self.gate.send(namespace, Lane::Work, api.get(&name)).await
+                    Box::pin(self.gate.send(namespace, Lane::Work, api.get(&name))).await
                 }
                 created => created,
             };
-            (name, created.map(Some))
+            (name, created.map(Change::put))
         };
         concurrently(pods, create).await
     }
@@ -222,7 +223,7 @@ impl Executor {
     }
 
     /// A policy or a scoped quota may refuse the deadline. The pod must stop all the same.
-    async fn halt(&self, namespace: &str, pod: &str) -> Result<Option<Pod>, Error> {
+    async fn halt(&self, namespace: &str, pod: &str) -> Result<Option<RawPod>, Error> {
         let patch = Patch::Merge(json!({"spec": {"activeDeadlineSeconds": HALT_DEADLINE_SECONDS}}));
         match self.patch_pod(namespace, pod, patch).await {
             Err(Error::Refused(_)) => self.delete_pod(namespace, pod, None).await,
@@ -235,7 +236,7 @@ impl Executor {
         namespace: &str,
         pod: &str,
         patch: Patch<Value>,
-    ) -> Result<Option<Pod>, Error> {
+    ) -> Result<Option<RawPod>, Error> {
         unless_gone(
             self.gate
                 .send(
@@ -252,12 +253,12 @@ impl Executor {
         namespace: &str,
         pod: &str,
         resource_version: Option<String>,
-    ) -> Result<Option<Pod>, Error> {
+    ) -> Result<Option<RawPod>, Error> {
         let params =
             DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
         let deleted = unless_gone(
             self.gate
-                .send(namespace, Lane::Work, self.api::<Pod>(namespace).delete(pod, &params))
+                .send(namespace, Lane::Work, self.api::<RawPod>(namespace).delete(pod, &params))
                 .await,
         )?;
         // A pod that was removed at once is returned as it last was.

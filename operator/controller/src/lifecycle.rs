@@ -22,10 +22,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use berth_crds::{HpcJobStatus, Phase, Reason};
 use hashbrown::HashMap;
-use k8s_openapi::{
-    api::core::v1::{Binding, Pod},
-    jiff::Timestamp,
-};
+use k8s_openapi::{api::core::v1::Binding, jiff::Timestamp};
 use kube::api::ObjectMeta;
 
 use self::judge::Judgement;
@@ -74,7 +71,8 @@ pub enum Step {
     /// Replace the status of this version of the job.
     Record(Arc<Job>, Box<HpcJobStatus>),
     CreateKeys(Box<ObjectMeta>),
-    CreatePods(Vec<Pod>),
+    /// By name, as JSON, in which a pod that waits its turn is a tenth of the size.
+    CreatePods(Vec<(String, Vec<u8>)>),
     /// Tell the first pod of an MPI job where the others are.
     PublishGang {
         pod: String,

@@ -10,6 +10,7 @@ pub mod job;
 pub mod lap;
 pub mod license;
 pub mod member;
+mod meta;
 pub mod neighbours;
 pub mod node;
 pub mod order;

@@ -124,7 +124,7 @@ impl<User: Hash + Eq> History<User> {
             let scaled = like.map(|(other, run)| {
                 (u64::from(*run) * u64::from(request.nominal()) / u64::from(other.nominal())) as u32
             });
-            let mut longer: SmallVec<[_; SAMPLE]> = scaled.filter(|&run| run > elapsed).collect();
+            let mut longer: SmallVec<_, SAMPLE> = scaled.filter(|&run| run > elapsed).collect();
             longer.sort_unstable();
             longer.get(longer.len() / 2).copied()
         };

@@ -25,7 +25,7 @@ pub enum Choice {
     LeastAllocated,
 }
 
-type Offers = SmallVec<[Offer; 8]>;
+type Offers = SmallVec<Offer, 8>;
 
 /// The shares of a gang in rank order. Among equally good nodes, the one offered first is chosen.
 pub fn place(

@@ -12,7 +12,7 @@ pub struct ResourceId(pub u32);
 
 /// Amounts by resource, sorted and without zeroes, so that equal amounts compare equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Resources(SmallVec<[(ResourceId, u64); 4]>);
+pub struct Resources(SmallVec<(ResourceId, u64), 4>);
 
 impl Resources {
     pub fn get(&self, resource: ResourceId) -> u64 {

@@ -60,7 +60,7 @@ pub struct Lap<User, Node> {
     pub user: User,
     /// A hash of its command and size.
     pub kind: u64,
-    pub nodes: SmallVec<[Node; 1]>,
+    pub nodes: SmallVec<Node, 1>,
     pub start: Time,
     pub end: Time,
     pub is_cut_short: bool,
@@ -94,7 +94,7 @@ pub struct Slowness<User, Node> {
 }
 
 struct Kept<Node> {
-    nodes: SmallVec<[Node; 1]>,
+    nodes: SmallVec<Node, 1>,
     seconds: u32,
     start: Time,
     /// It stands against its nodes, so it is no measure for others: two nodes can be slow at once.

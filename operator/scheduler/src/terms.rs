@@ -63,7 +63,7 @@ impl Terms {
         topology: &'a Topology,
         items: &'a [T],
         node: fn(&T) -> NodeId,
-    ) -> impl Iterator<Item = SmallVec<[T; 8]>> {
+    ) -> impl Iterator<Item = SmallVec<T, 8>> {
         let domain = move |item: &T| self.within.map(|level| topology.domain(node(item), level));
         items.chunk_by(move |a, b| domain(a) == domain(b)).flat_map(move |items| {
             (0..self.pools.len().max(1)).map(move |pool| {

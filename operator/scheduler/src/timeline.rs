@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::{Span, Time};
 
@@ -10,7 +10,7 @@ use crate::{Span, Time};
 #[derive(Debug)]
 pub struct Timeline {
     /// Most nodes hold a job or two, and a pass lays out every node.
-    steps: SmallVec<[Step; 3]>,
+    steps: SmallVec<Step, 3>,
     /// No step has less or more than these. They spare a scan for a resource that is not scarce.
     least: i64,
     most: i64,
@@ -30,7 +30,7 @@ impl Timeline {
             from: until.max(now.plus(1)),
             free: signed(amount),
         };
-        let mut steps: SmallVec<[Step; 3]> = smallvec![Step { from: now, free: 0 }];
+        let mut steps: SmallVec<Step, 3> = SmallVec::from([Step { from: now, free: 0 }]);
         steps.extend(holds.filter(|&(_, amount)| amount > 0).map(end));
         steps.sort_unstable_by_key(|step| step.from);
 

@@ -61,8 +61,8 @@ impl Topology {
     }
 
     /// The domains of some nodes, in order and each once.
-    pub fn domains(&self, level: Level, nodes: impl Iterator<Item = NodeId>) -> SmallVec<[u32; 8]> {
-        let mut domains: SmallVec<_> = nodes.map(|node| self.domain(node, level)).collect();
+    pub fn domains(&self, level: Level, nodes: impl Iterator<Item = NodeId>) -> SmallVec<u32, 8> {
+        let mut domains: SmallVec<_, _> = nodes.map(|node| self.domain(node, level)).collect();
         domains.sort_unstable();
         domains.dedup();
         domains

@@ -234,7 +234,7 @@ impl Reader<'_> {
 
     fn switches(&self, request: &mut Request, text: &str) -> Reading {
         let (switches, wait) = text.split_once('@').unwrap_or((text, "0"));
-        let relax_after = Some(seconds(wait)?).filter(|_| text.contains('@'));
+        let relax_after = text.contains('@').then_some(seconds(wait)?);
         match (count(switches)?, self.site.switch_level.clone()) {
             (2.., _) => {
                 return Err(

@@ -25,7 +25,7 @@ pub(crate) struct Outcome {
     /// Before all of its attempts together.
     pub wait: u32,
     /// The last is the one that finished it, unless it never finished.
-    pub attempts: SmallVec<[Attempt; 1]>,
+    pub attempts: SmallVec<Attempt, 1>,
     /// The seconds of its run that it need not do again.
     pub saved: u32,
     pub requeues: u32,

@@ -54,25 +54,36 @@ pub async fn placement() -> Result<()> {
 }
 
 pub async fn first_output() -> Result<()> {
-    const RUNS: usize = 7;
+    const RUNS: usize = 5;
+    const GANGS: [u8; 4] = [1, 2, 4, 8];
     progress("Timing the demo's job on real kubelets");
-    let demo = Demo::on(Cluster::start(3).await?).await?;
+    let demo = Demo::on(Cluster::start(GANGS[GANGS.len() - 1]).await?).await?;
     let kubectl = async |words: String| demo.plane().kubectl().args(words.split(' ')).run().await;
+    let mut job: Value =
+        serde_saphyr::from_str(include_str!("../../../examples/mpi-allreduce.yaml"))?;
 
-    let mut seconds = Vec::new();
-    for _ in 0..RUNS {
-        let start = Timestamp::now();
-        demo.submit().await?;
-        kubectl(format!("wait hpcjob/{JOB} --for=condition=Complete --timeout=2m")).await?;
-        // The container runtime stamps each line, by this machine's clock.
-        let log = kubectl(format!("logs -l berth.dev/job={JOB} --timestamps --tail=-1")).await?;
-        let (stamp, _) =
-            log.lines().find_map(|line| line.split_once(" rank ")).context("no rank printed")?;
-        seconds.push(stamp.parse::<Timestamp>()?.duration_since(start).as_secs_f64());
-        kubectl(format!("delete hpcjob/{JOB} --cascade=foreground")).await?;
-        sleep(Duration::from_secs(3)).await;
+    println!(
+        "\n| Nodes, with 2 Open MPI ranks each | Seconds from `kubectl apply` to the first output |\n|---|---|"
+    );
+    for nodes in GANGS {
+        job["spec"]["tasks"] = (2 * nodes).into();
+        let mut seconds = Vec::new();
+        for _ in 0..RUNS {
+            let start = Timestamp::now();
+            demo.plane().apply(&job.to_string()).await?;
+            kubectl(format!("wait hpcjob/{JOB} --for=condition=Complete --timeout=2m")).await?;
+            // The container runtime stamps each line, by this machine's clock.
+            let log =
+                kubectl(format!("logs -l berth.dev/job={JOB} --timestamps --tail=-1")).await?;
+            let (stamp, _) = log
+                .lines()
+                .find_map(|line| line.split_once(" rank "))
+                .context("no rank printed")?;
+            seconds.push(stamp.parse::<Timestamp>()?.duration_since(start).as_secs_f64());
+            kubectl(format!("delete hpcjob/{JOB} --cascade=foreground")).await?;
+            sleep(Duration::from_secs(2)).await;
+        }
+        println!("| {nodes} | {} |", summary(seconds, 1));
     }
-    println!("\n| 6 Open MPI ranks on 3 nodes, {RUNS} runs | Seconds |\n|---|---|");
-    println!("| Start of `kubectl apply` to the first rank's output | {} |", summary(seconds, 1));
     Ok(())
 }

@@ -65,7 +65,7 @@ async fn make(scratch: &Scratch) -> Result<PathBuf> {
         if matches!(stack, Stack::OpenMpi5 | Stack::Mpich) {
             compile_solver(&root, HOME, &[&format!("-Wl,-rpath,{HOME}/lib")]).await?;
         }
-        let solver = Some(SOLVER).filter(|_| stack != Stack::PyTorch);
+        let solver = (stack != Stack::PyTorch).then_some(SOLVER);
         let files = Vec::from_iter(libraries.iter().map(String::as_str).chain(solver));
         let mut layer = system_with(&root, &["/bin/bash"], &files).await?;
         layer.tree(&HOME[1..], &prefix)?;

@@ -10,7 +10,7 @@ use super::{Alarm, Engine, forecasts::Estimates, orders::Done, reports::Subject}
 use crate::{
     admission::{Answer, Ticket},
     backoff::Backoff,
-    executor::{Error, Outcome, PodResult},
+    executor::{Created, Error, Outcome, PodResult},
     index::{Change, Update},
     lifecycle::{Ending, refusal},
     model::{Key, job::Job, pod::Pod},
@@ -129,12 +129,12 @@ impl Engine {
         outcome
     }
 
-    fn take_in_created(&mut self, key: &Key, results: Vec<PodResult>) -> Result<(), Error> {
+    fn take_in_created(&mut self, key: &Key, results: Vec<Created>) -> Result<(), Error> {
         let (mut created, mut outcome) = (Vec::new(), Ok(()));
         for (name, result) in results {
             match result {
                 Ok(pod) => {
-                    pod.into_iter().for_each(|pod| self.observe_created(key, Change::put(pod)));
+                    self.observe_created(key, pod);
                     created.push(name);
                 }
                 Err(error) => outcome = self.abandon_if_refused(key, error).and(outcome),

@@ -1,4 +1,5 @@
-//! What every request passes: limits on how many are in flight, the lease, and a timeout.
+//! What every request passes: limits on how many are in flight, any pause that the server has
+//! asked for, the lease, and a timeout.
 
 use std::{
     collections::HashMap,
@@ -7,7 +8,10 @@ use std::{
 };
 
 use kube::core::Status;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep_until, timeout},
+};
 
 use crate::{
     lease::Term,
@@ -19,6 +23,9 @@ const IN_ALL: usize = 128;
 
 /// An admission webhook may take 30 s.
 const TIMEOUT: Duration = Duration::from_secs(35);
+
+/// The server's `Retry-After` counts up to this.
+const LONGEST_PAUSE: u32 = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -88,11 +95,18 @@ pub struct Gate {
     metrics: Metrics,
     in_all: Arc<Semaphore>,
     lanes: Arc<Mutex<Lanes>>,
+    paused_until: Arc<Mutex<Instant>>,
 }
 
 impl Gate {
     pub fn new(term: Term, metrics: Metrics) -> Self {
-        Self { term, metrics, in_all: Arc::new(Semaphore::new(IN_ALL)), lanes: Arc::default() }
+        Self {
+            term,
+            metrics,
+            in_all: Arc::new(Semaphore::new(IN_ALL)),
+            lanes: Arc::default(),
+            paused_until: Arc::new(Instant::now().into()),
+        }
     }
 
     pub async fn send<T>(
@@ -103,11 +117,21 @@ impl Gate {
     ) -> Result<T, Error> {
         let lane = self.semaphore(namespace, lane);
         let _permits = (lane.acquire().await, self.in_all.acquire().await);
+        let paused_until = || self.paused_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let pause = Some(*paused_until()).filter(|&until| Instant::now() < until);
+        if let Some(until) = pause {
+            sleep_until(until).await;
+        }
         if !self.term.holds() {
             return Err(Error::transient("the lease has run out"));
         }
-        let answer =
-            timeout(TIMEOUT, request).await.map_err(Error::transient).and_then(|it| Ok(it?));
+        let answer = timeout(TIMEOUT, request).await.map_err(Error::transient);
+        if let Ok(Err(kube::Error::Api(status))) = &answer
+            && let Some(seconds) = pause_asked_for(status)
+        {
+            *paused_until() = Instant::now() + Duration::from_secs(seconds.into());
+        }
+        let answer = answer.and_then(|it| Ok(it?));
         let [ok, refused, conflict, failed] = RESULTS;
         self.metrics.on_request(match &answer {
             Ok(_) => ok,
@@ -128,4 +152,11 @@ impl Gate {
             semaphore
         })
     }
+}
+
+/// A webhook or policy can answer 429 too, but that says nothing of the server's load.
+fn pause_asked_for(status: &Status) -> Option<u32> {
+    let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+    (status.code == 429 && !status.message.contains("denied"))
+        .then(|| seconds.clamp(1, LONGEST_PAUSE))
 }

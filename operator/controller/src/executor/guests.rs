@@ -13,6 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Error, Executor, Lane, PodResult, concurrently, unless_gone};
+use crate::model::pod::RawPod;
 
 impl Executor {
     pub(super) async fn seat(
@@ -27,7 +28,7 @@ impl Executor {
         concurrently(patches, seat).await
     }
 
-    pub(super) async fn unseat(&self, namespace: &str, pod: &str) -> Result<Option<Pod>, Error> {
+    pub(super) async fn unseat(&self, namespace: &str, pod: &str) -> Result<Option<RawPod>, Error> {
         let patch = json!({"metadata": {
             "$deleteFromPrimitiveList/finalizers": [labels::FINALIZER],
             "labels": {labels::JOB_UID: null, labels::ATTEMPT: null},
@@ -59,7 +60,7 @@ impl Executor {
         pod: &str,
         patch: Value,
         news: Option<Box<Event>>,
-    ) -> Result<Option<Pod>, Error> {
+    ) -> Result<Option<RawPod>, Error> {
         let (api, params, patch) =
             (self.api(namespace), PatchParams::default(), Patch::Strategic(patch));
         let told =

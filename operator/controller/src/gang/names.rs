@@ -1,5 +1,6 @@
 //! Names for what a job owns. Any valid job name gives valid and distinct ones.
 
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 const MAX_LABEL: usize = 63;
@@ -13,8 +14,9 @@ pub fn label(job: &str) -> String {
     if job.len() <= MAX_LABEL {
         return job.into();
     }
-    let hash = format!("{:x}", Sha256::digest(job));
-    format!("{}-{}", &job[..MAX_LABEL - HASH_LENGTH - 1], &hash[..HASH_LENGTH])
+    let hash = Sha256::digest(job).into_iter().take(HASH_LENGTH / 2);
+    let hash = hash.format_with("", |byte, write| write(&format_args!("{byte:02x}")));
+    format!("{}-{hash}", &job[..MAX_LABEL - HASH_LENGTH - 1])
 }
 
 /// What the names of a job's pods and Secrets begin with.

@@ -41,7 +41,8 @@ impl Situation<'_> {
                 if profile.map_or_else(|| handover::is_possible(spec), |it| it.needs_scheduler) {
                     handover::pin(spec);
                 }
-                pod
+                let json = serde_json::to_vec(&pod).expect("a pod can be written");
+                (pod.metadata.name.unwrap_or_default(), json)
             });
             return Some(Step::CreatePods(pods.collect()));
         }

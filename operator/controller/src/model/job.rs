@@ -15,6 +15,7 @@ use super::{Key, View, party::Party};
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = HpcJob)]
 pub struct RawJob {
+    #[serde(deserialize_with = "super::meta::lean")]
     metadata: ObjectMeta,
     #[serde(default)]
     spec: Value,

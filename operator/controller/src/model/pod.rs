@@ -4,12 +4,23 @@ use std::time::Duration;
 
 use berth_scheduler::Resources;
 use k8s_openapi::{
-    api::core::v1::{self as core, PodSpec},
+    api::core::v1::{self as core, PodSpec, PodStatus},
     jiff::Timestamp,
 };
+use kube::{Resource, api::ObjectMeta};
+use serde::Deserialize;
 
 use super::{Key, View, guest::Guest, member::Membership, neighbours::Labels, usage::Counter};
 use crate::gang::handover;
+
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = core::Pod)]
+pub struct RawPod {
+    #[serde(deserialize_with = "super::meta::lean")]
+    pub metadata: ObjectMeta,
+    spec: Option<Box<PodSpec>>,
+    status: Option<Box<PodStatus>>,
+}
 
 #[derive(Debug)]
 pub struct Pod {
@@ -35,10 +46,9 @@ pub struct Pod {
 }
 
 impl View for Pod {
-    type Object = core::Pod;
+    type Object = RawPod;
 
-    fn of(pod: core::Pod) -> Option<Self> {
-        let core::Pod { metadata, spec, status } = pod;
+    fn of(RawPod { metadata, spec, status }: RawPod) -> Option<Self> {
         let (spec, status) = (spec?, status.unwrap_or_default());
         let grace = Duration::from_secs(grace_seconds(&spec).into());
         let started = status.start_time.as_ref().or(metadata.creation_timestamp.as_ref())?.0;
@@ -95,6 +105,6 @@ pub fn grace_seconds(spec: &PodSpec) -> u32 {
     spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32
 }
 
-pub fn is_daemon(metadata: &kube::api::ObjectMeta) -> bool {
+pub fn is_daemon(metadata: &ObjectMeta) -> bool {
     metadata.owner_references.iter().flatten().any(|it| matches!(&*it.kind, "DaemonSet" | "Node"))
 }

@@ -30,7 +30,7 @@ pub fn explain(
         }
         let kinds =
             routes.clone().map(|it| (candidates[it].kind(), snapshot.shape_of(it).terms.within));
-        let why = explained.entry(kinds.collect::<SmallVec<[_; 1]>>()).or_insert_with(|| {
+        let why = explained.entry(kinds.collect::<SmallVec<_, 1>>()).or_insert_with(|| {
             let explain = |it| words.wait(explainer.why(it), it, &candidates[it]);
             screen::summarize(&candidates[routes.clone()], routes.clone().map(explain).collect())
         });

@@ -21,7 +21,7 @@ pub struct Fit<'a> {
     span: Span,
     /// What reservations must leave time for. In a forecast that is more than the span.
     runtime: Span,
-    needs: SmallVec<[(Need, &'a [Timeline]); 4]>,
+    needs: SmallVec<(Need, &'a [Timeline]), 4>,
     spills: &'a [Spill],
     topology: &'a Topology,
 }
@@ -98,7 +98,7 @@ impl<'a> Fit<'a> {
 
     pub fn place_in(&self, offers: impl Iterator<Item = Offer>, start: Time) -> Option<Vec<Share>> {
         let Board { snapshot, ledger, .. } = self.board;
-        let mut offers: SmallVec<[_; 8]> = offers.filter(|offer| offer.room > 0).collect();
+        let mut offers: SmallVec<_, 8> = offers.filter(|offer| offer.room > 0).collect();
         match snapshot.choice {
             Choice::Best => {
                 if let Some(shares) = self.without_stranding(&offers, start) {

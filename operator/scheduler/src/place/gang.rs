@@ -70,8 +70,8 @@ impl Gang {
     }
 
     /// The worths of some nodes, largest first.
-    pub fn worths(self, offers: &[Offer]) -> SmallVec<[u32; 16]> {
-        let mut worths: SmallVec<_> = offers.iter().map(|it| self.worth(it.room)).collect();
+    pub fn worths(self, offers: &[Offer]) -> SmallVec<u32, 16> {
+        let mut worths: SmallVec<_, _> = offers.iter().map(|it| self.worth(it.room)).collect();
         worths.sort_unstable_by_key(|&worth: &u32| Reverse(worth));
         worths
     }

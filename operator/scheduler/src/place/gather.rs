@@ -58,7 +58,7 @@ impl Search<'_> {
         let mut chosen = Offers::new();
         while let Some(domains) = to_visit.pop() {
             match &*domains {
-                Domains::One(offers) => chosen.extend_from_slice(offers),
+                Domains::One(offers) => chosen.extend(*offers),
                 Domains::Both(first, second) => to_visit.extend([second.clone(), first.clone()]),
             }
         }

@@ -109,7 +109,7 @@ impl<'a> Accounting<'a> {
     }
 
     fn add_usage(&mut self, snapshot: &mut Snapshot, user: PartyId, charge: f64, expected: f64) {
-        let mut next = Some(user).filter(|_| !snapshot.parties.is_empty());
+        let mut next = (!snapshot.parties.is_empty()).then_some(user);
         while let Some(PartyId(id)) = next {
             let (charged, running) = &mut self.usage[id];
             charged.add(charge, snapshot.now, self.workload.cluster.half_life);

@@ -181,3 +181,24 @@ async fn a_job_of_a_sweep_is_not_refused_for_what_its_sibling_runs() -> Result<(
     assert_mentions(&site.waits("miner", Reason::AdmissionDenied).await?.message, "site policy");
     site.run("another", "command: [mesh]").await.map(drop)
 }
+
+#[tokio::test]
+async fn a_gang_starts_whole_on_a_server_that_sheds_load() -> Result<()> {
+    const GROUP: &str = "flowcontrol.apiserver.k8s.io/v1";
+    let site = Site::new(4).await?;
+    let level = "spec: {type: Limited, limited: {nominalConcurrencyShares: 1, lendablePercent: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}";
+    site.apply(GROUP, "PriorityLevelConfiguration", "narrow", level).await?;
+    let schema = "spec: {priorityLevelConfiguration: {name: narrow}, matchingPrecedence: 50, rules: [{
+        subjects: [{kind: ServiceAccount, serviceAccount: {name: berth, namespace: berth-system}}],
+        resourceRules: [{verbs: [create], apiGroups: [''], resources: [pods], namespaces: ['*']}]}]}";
+    site.apply(GROUP, "FlowSchema", "narrow", schema).await?;
+    site.kubectl("wait flowschema/narrow --for=condition=Dangling=False").await?;
+
+    assert_eq!(site.run("gang", "tasks: 40, resources: {cpu: 100m}").await?.len(), 40);
+    let metrics = site.kubectl("get --raw /metrics").await?;
+    let counts_rejections = |line: &str| {
+        line.starts_with("apiserver_flowcontrol_rejected_requests_total") && line.contains("narrow")
+    };
+    assert!(metrics.lines().any(counts_rejections), "the server shed nothing");
+    Ok(())
+}

@@ -66,7 +66,7 @@ async fn waiting_prints_every_attempt_whole(ann: &Terminal, submit: &str) -> Res
         .stdout
         .lines()
         .zip_longest(expected.lines())
-        .find(|it| it.clone().both().is_none_or(|(a, b)| a != b));
+        .find(|it| (*it).both().is_none_or(|(a, b)| a != b));
     assert_eq!(difference, None, "{}", outcome.stderr);
     assert_eq!(
         ann.run("berth logs twice --tail 1; berth logs twice --tail 1 --attempt 1").await?,

@@ -50,7 +50,7 @@ impl Allocation {
     }
 
     pub fn save(&self, home: &Path) -> io::Result<()> {
-        fs::write(home.join(FILE), postcard::to_stdvec(self).map_err(io::Error::other)?)
+        fs::write(home.join(FILE), postcard::to_vec(self).map_err(io::Error::other)?)
     }
 
     /// `None` outside a gang.

@@ -42,7 +42,7 @@ pub async fn host(seconds: u64) -> Result<u8> {
         return Ok(1);
     };
     let (mut visitor, _) = visit?;
-    visitor.write_all(&postcard::to_stdvec(&Vec::from_iter(env::vars_os()))?).await?;
+    visitor.write_all(&postcard::to_vec(&Vec::from_iter(env::vars_os()))?).await?;
     visitor.shutdown().await?;
     let code = tokio::select! {
         biased;

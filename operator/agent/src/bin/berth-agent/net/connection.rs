@@ -78,7 +78,7 @@ pub struct Sender(Mutex<FramedWrite<WriteHalf<Stream>, LengthDelimitedCodec>>);
 impl Sender {
     /// Returns once the kernel has taken the message, so a slow peer slows the sender.
     pub async fn send(&self, message: &impl Serialize) -> io::Result<()> {
-        let frame = postcard::to_stdvec(message).map_err(io::Error::other)?;
+        let frame = postcard::to_vec(message).map_err(io::Error::other)?;
         self.0.lock().await.send(Bytes::from(frame)).await
     }
 }

@@ -47,7 +47,7 @@ impl Claim {
                         .enumerate()
                         .map(|(node, &tasks)| wish.hold(tasks, taken.get(node))),
                 );
-                let record = postcard::to_stdvec(if overlaps { &held[..0] } else { &held[..] });
+                let record = postcard::to_vec(if overlaps { &held[..0] } else { &held[..] });
                 fs::write(folder.join(HELD_FILE), record.map_err(io::Error::other)?)?;
                 let file = File::open(folder.join(HELD_FILE))?;
                 file.lock()?;

@@ -63,7 +63,7 @@ impl Step {
     }
 
     pub fn encode(&self) -> Result<String> {
-        Ok(BASE64_STANDARD.encode(postcard::to_stdvec(self)?))
+        Ok(BASE64_STANDARD.encode(postcard::to_vec(self)?))
     }
 
     pub fn current() -> Result<Self> {
