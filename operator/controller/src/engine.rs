@@ -14,13 +14,11 @@ mod guests;
 mod ledgers;
 mod observe;
 mod orders;
+mod passes;
 mod reports;
 mod settle;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use hashbrown::HashMap;
 use indexmap::IndexSet;
@@ -54,20 +52,11 @@ use crate::{
     lifecycle::Memory,
     metrics::Metrics,
     model::{Key, job::Job},
-    schedule::{Inputs, Scheduler, Verdict},
+    schedule::{Scheduler, Shortlist},
 };
 
 /// How long a shutdown waits for writes that are under way.
 const DRAIN: Duration = Duration::from_secs(5);
-
-/// After a pass the planner rests this many times as long, so that a flood of changes is taken in
-/// batches. It does not while a node idles and the API server has room.
-const REST_FACTOR: u32 = 4;
-const LONGEST_REST: Duration = Duration::from_millis(250);
-
-/// With this many steps under way, more starts would only queue behind them.
-const BACKLOG: usize = 64;
-const BACKLOG_REST_FACTOR: u32 = 16;
 
 pub struct Engine {
     executor: Executor,
@@ -85,7 +74,9 @@ pub struct Engine {
     needs_plan: bool,
     /// A pod has left its node since the last pass.
     has_room: bool,
+    shortlist: Option<Shortlist>,
     rest_until: Timestamp,
+    held_until: Timestamp,
     /// Jobs whose next step may have changed.
     touched: IndexSet<Key>,
     /// Jobs with a step under way and, if that creates pods, the job as it was then.
@@ -117,7 +108,9 @@ impl Engine {
             alarms: Alarms::default(),
             needs_plan: true,
             has_room: false,
+            shortlist: None,
             rest_until: Timestamp::MIN,
+            held_until: Timestamp::MIN,
             touched: IndexSet::new(),
             busy: HashMap::new(),
             failing: HashMap::new(),
@@ -186,17 +179,7 @@ impl Engine {
         if std::mem::take(&mut self.needs_linking) {
             self.index.link();
         }
-        let is_pressing = self.has_room && self.busy.len() < errands::BURST;
-        if self.needs_plan && !is_pressing && Timestamp::now() < self.rest_until {
-            self.alarms.set(Alarm::Plan, Some(self.rest_until));
-        } else if std::mem::take(&mut self.needs_plan) {
-            let began = Instant::now();
-            self.plan();
-            self.metrics.on_pass(began.elapsed());
-            let factor = if self.busy.len() < BACKLOG { REST_FACTOR } else { BACKLOG_REST_FACTOR };
-            self.rest_until = Timestamp::now() + (began.elapsed() * factor).min(LONGEST_REST);
-            self.has_room = false;
-        }
+        self.plan_if_due();
         self.advise();
         // An index touches its array.
         while !self.touched.is_empty() {
@@ -214,54 +197,6 @@ impl Engine {
         self.run_errands();
         self.run_forecast();
         self.save_archive(false);
-    }
-
-    fn plan(&mut self) {
-        let now = Timestamp::now();
-        self.touched.extend(self.dependencies.review(&self.index));
-        self.draw_indices(now);
-        let launching: Vec<_> = self.busy.values().flatten().collect();
-        let claims = self.memories.iter().filter_map(|(key, memory)| match &memory.verdict {
-            Some(Verdict::Start(start)) => Some((key, start)),
-            _ => None,
-        });
-        let claims = claims.collect();
-        let inputs = Inputs {
-            claims: &claims,
-            launching: &launching,
-            index: &self.index,
-            memories: &self.memories,
-            dependencies: &self.dependencies,
-            books: &self.books,
-            settings: &self.settings,
-            now,
-        };
-        // An index is written as part of its array.
-        let failure =
-            |key: &Key| self.failing.get(key).or_else(|| self.failing.get(&key.in_array()?.0));
-        let is_well = self.failing.is_empty();
-        let outputs =
-            self.scheduler.pass(inputs, |key| (!is_well).then(|| failure(key)?.trouble(now))?);
-        drop(claims);
-        self.alarms.set(Alarm::Plan, outputs.again_at);
-        for probe in outputs.probes {
-            self.spawn(|executor| async move {
-                Report::Probe(probe.ticket, executor.probe(probe).await)
-            });
-        }
-        for (key, verdict) in outputs.verdicts {
-            let known = &mut self.memories.entry(key.clone()).or_default().verdict;
-            if !known.as_ref().is_some_and(|known| known.repeats(&verdict)) {
-                self.touched.insert(key);
-            }
-            *known = Some(verdict);
-        }
-        for (reservation, status) in outputs.reservations {
-            self.report_on_reservation(reservation, status);
-        }
-        outputs.turns.iter().for_each(|turn| self.on_turn(turn));
-        (self.reports.are_stale, self.orders.are_stale) = (true, true);
-        self.forecasts.next = outputs.forecast;
     }
 
     fn spawn<F: Future<Output = Report> + Send + 'static>(

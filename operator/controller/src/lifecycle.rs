@@ -32,6 +32,7 @@ pub use self::{
     judge::Ending,
     launch::refusal,
     tidy::{Chore, Owner},
+    waiting::is_close,
 };
 use crate::{
     Settings,

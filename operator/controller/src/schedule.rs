@@ -21,6 +21,7 @@ mod reservations;
 mod room;
 mod screen;
 mod seating;
+mod shortlist;
 mod slow;
 mod spread;
 mod starts;
@@ -62,6 +63,7 @@ pub use self::{
     census::Census,
     eligibility::NodeTable,
     explain::count,
+    shortlist::Shortlist,
     slow::{Dossier, Turn},
     verdict::{Start, Verdict, Waiting, granted_deadline},
     victims::Victims,
@@ -85,6 +87,9 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub index: &'a Index,
+    /// Those that are not finished. In a brief pass, only those of its shortlist.
+    pub jobs: &'a [LiveJob<'a>],
+    pub shortlist: Option<&'a Shortlist>,
     /// Jobs whose pods are being created right now.
     pub launching: &'a [&'a Arc<Job>],
     pub memories: &'a HashMap<Key, Memory>,
@@ -114,6 +119,10 @@ pub struct Outputs {
     /// The nodes that have become suspect, or less so.
     pub turns: Vec<Turn>,
     pub forecast: Option<Forecast>,
+    /// From a full pass.
+    pub shortlist: Option<Shortlist>,
+    /// Whether it has placed what it could. A brief pass may find that its list is too short.
+    pub has_planned: bool,
     /// When to pass again, even if nothing changes.
     pub again_at: Option<Timestamp>,
 }
@@ -270,7 +279,8 @@ impl Scheduler {
             experience: &self.experience,
             inputs,
         };
-        let (shapes, jobs, parties) = scene.queue(candidates, &calendar);
+        let (shapes, mut jobs, parties) = scene.queue(candidates, &calendar);
+        inputs.shortlist.iter().for_each(|it| it.complete(&mut jobs, candidates));
         let extensions = extending.iter().map(|wish| wish.extension(&room, &reserved)).collect();
         let (notices, victims): (Vec<_>, _) = preemption::victims(&room, inputs).unzip();
         let (nodes, mut quotas, mut quota_names) = room.into_parts();
@@ -290,6 +300,10 @@ impl Scheduler {
             victims,
         });
         let plan = planner::plan(&snapshot);
+        outputs.has_planned = inputs.shortlist.is_none_or(|it| it.suffices(&plan, candidates));
+        if !outputs.has_planned {
+            return;
+        }
         outputs.again_by(plan.again_at.and_then(timestamp));
 
         for (wish, answer) in extending.iter().zip(&plan.extensions) {
@@ -322,6 +336,13 @@ impl Scheduler {
         waits::explain(&words, &plan, candidates, inputs, outputs);
         self.advisor.renew(outlook.filter(|_| inputs.settings.extender), inputs.index);
 
+        if inputs.shortlist.is_some() {
+            return;
+        }
+        // Which jobs order nodes depends on all of them.
+        if table.fleet.classes.iter().all(|class| class.spec.autoscaling.is_none()) {
+            outputs.shortlist = Shortlist::new(&snapshot, &plan, candidates, inputs);
+        }
         if plan.decisions.iter().any(|it| !matches!(it, Decision::Start(_) | Decision::Elsewhere)) {
             let jobs = candidates.iter().map(|it| it.job.job.clone()).collect();
             outputs.forecast = Some(Forecast { snapshot, plan, jobs });
@@ -335,8 +356,11 @@ fn waiting(inputs: Inputs<'_>) -> impl Iterator<Item = LiveJob<'_>> {
     let is_waiting = move |it: &LiveJob| {
         it.status.phase == Phase::Pending && inputs.claim(&it.job.key).is_none()
     };
-    let open =
-        jobs.submitted().filter_map(Job::live).filter(|it| !it.spec.suspend && !it.spec.cancel);
+    let open = inputs
+        .jobs
+        .iter()
+        .copied()
+        .filter(|it| it.job.index.is_none() && !it.spec.suspend && !it.spec.cancel);
     let (arrays, plain): (Vec<_>, Vec<_>) = open.partition(|it| it.is_array());
     let indices = arrays.into_iter().flat_map(|LiveJob { job, spec, .. }| {
         let indices = jobs.indices_of(&job.key).filter_map(Job::live).filter(|it| !it.spec.cancel);

@@ -63,6 +63,11 @@ impl<'a> Board<'a> {
         self.lane(resource).timelines[node.0].free(window, u64::MAX)
     }
 
+    /// A shape that the same nodes have the same room for.
+    pub fn twin(&self, shape: ShapeId) -> ShapeId {
+        self.bounds.twin(shape)
+    }
+
     pub fn fit(&self, shape: &'a Shape, span: Span) -> Fit<'_> {
         Fit::new(self, shape, span)
     }

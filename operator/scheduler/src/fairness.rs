@@ -142,7 +142,7 @@ impl<'a> Contest<'a> {
             let owner = self.lineage(job).find(|it| parties[it.0].parent == within);
             owner.expect("the job is within that party")
         };
-        jobs.sort_by_key(owner);
+        jobs.sort_by_cached_key(owner);
         let firsts = jobs.chunk_by(|a, b| owner(a) == owner(b)).map(|own| owner(&own[0]));
         let mut bars: Vec<_> =
             firsts.filter(|&it| self.takes_turns(it)).map(|it| self.standing(it, 0.0)).collect();

@@ -124,7 +124,7 @@ impl Forecast<'_> {
     }
 
     fn footprint(&mut self, job: usize) -> Option<Footprint> {
-        let id = self.snapshot.shape_at(&self.snapshot.jobs[job], Time::NEVER);
+        let id = self.board.twin(self.snapshot.shape_at(&self.snapshot.jobs[job], Time::NEVER));
         let shape = &self.snapshot.shapes[id.0];
         *self.footprints[id.0].get_or_insert_with(|| {
             let (in_the_end, nodes) =

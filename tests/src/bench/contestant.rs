@@ -190,7 +190,13 @@ impl Kueue {
             "integrations": {"frameworks": ["batch/job"]},
             "featureGates": {"VisibilityOnDemand": false},
         });
-        let mut command = plane.command(&self.program);
+        // It insists on a certificate in /etc too, so it gets an /etc of its own.
+        let script = r#"mount -t tmpfs etc /etc && mkdir -p /etc/kueue/metrics &&
+                        ln -s "$PWD/kueue" /etc/kueue/metrics/certs && exec "$0" "$@""#;
+        let mut command = plane.command("unshare");
+        command
+            .args(["--map-root-user", "--mount", "sh", "-c", script])
+            .arg(std::path::absolute(&self.program)?);
         command.arg("--config").arg(plane.scratch.write("kueue/config.json", config.to_string())?);
         command.arg("--zap-log-level=error");
         let kueue = Component { daemon: plane.scratch.spawn("kueue", &mut command)? };

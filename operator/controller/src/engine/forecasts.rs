@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Alarm, Engine, Report};
-use crate::{model::job::Job, schedule::Forecast};
+use crate::{lifecycle::is_close, model::job::Job, schedule::Forecast};
 
 /// After a forecast comes a rest of this many times its length, and at least this long.
 const REST_FACTOR: u32 = 10;
@@ -53,12 +53,23 @@ impl Engine {
         self.alarms.set(Alarm::Forecast, first.map(|first| first.max(now + SHELF_LIFE)));
 
         for (job, start) in starts {
-            let is_current =
-                self.index.jobs.get(&job.key).is_some_and(|it| it.generation == job.generation);
-            if let Some(memory) = self.memories.get_mut(&job.key).filter(|_| is_current)
-                && memory.estimate.replace(start) != Some(start)
-            {
-                self.touched.insert(job.key.clone());
+            let Some(job) =
+                self.index.jobs.get(&job.key).filter(|it| it.generation == job.generation)
+            else {
+                continue;
+            };
+            let memory = self.memories.get_mut(&job.key).filter(|_| job.party.is_none());
+            if memory.is_none_or(|it| it.estimate.replace(start) == Some(start)) {
+                continue;
+            }
+            // Working out the next step of thousands of jobs at once would hold up a start.
+            let recorded = job.status.as_ref().and_then(|it| it.estimated_start.as_ref());
+            match (recorded, start) {
+                _ if job.index.is_some() => drop(self.touched.insert(job.key.clone())),
+                (Some(recorded), Some(start)) if is_close(recorded.0, start, now) => {}
+                (Some(_), Some(_)) => self.errands.refreshes.join(job.key.clone()),
+                (None, None) => {}
+                _ => self.errands.explanations.join(job.key.clone()),
             }
         }
     }

@@ -112,6 +112,7 @@ impl Engine {
                 (job.generation, job.deletion, status)
             };
             if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
+                self.shortlist = self.shortlist.take().and_then(|it| it.with(&delta.key));
                 // Jobs expire as often as they finish, and that changes no plan.
                 let is_spent = |job: &Job| {
                     job.index.is_none()

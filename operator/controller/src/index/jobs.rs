@@ -30,6 +30,11 @@ impl Jobs {
         self.submitted().chain(self.indices.values())
     }
 
+    /// The indices and the parties.
+    pub fn derived(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.guests.jobs.values().chain(self.indices.values())
+    }
+
     /// All but the indices.
     pub fn submitted(&self) -> impl Iterator<Item = &Arc<Job>> {
         self.objects().chain(self.guests.jobs.values())

@@ -48,11 +48,14 @@ impl Situation<'_> {
         let recorded = before.estimated_start.as_ref().map(|it| it.0);
         let Some(forecast) = self.memory.estimate else { return recorded };
         let forecast = forecast?;
-        let tolerance =
-            (forecast.duration_since(self.now).unsigned_abs() / 10).max(ESTIMATE_TOLERANCE);
-        let is_close = |it: &Timestamp| it.duration_since(forecast).unsigned_abs() <= tolerance;
-        recorded.filter(is_close).or(Some(forecast))
+        recorded.filter(|&it| is_close(it, forecast, self.now)).or(Some(forecast))
     }
+}
+
+/// Whether an estimate on record can stand.
+pub fn is_close(recorded: Timestamp, forecast: Timestamp, now: Timestamp) -> bool {
+    let tolerance = (forecast.duration_since(now).unsigned_abs() / 10).max(ESTIMATE_TOLERANCE);
+    recorded.duration_since(forecast).unsigned_abs() <= tolerance
 }
 
 /// The status of a job that leaves the queue.

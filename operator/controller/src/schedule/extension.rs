@@ -21,7 +21,7 @@ pub struct Wish<'a> {
 /// The wishes that only the planner can answer. The rest are refused here.
 pub fn wishes<'a>(inputs: Inputs<'a>, outputs: &mut Outputs) -> Vec<Wish<'a>> {
     let (mut wishes, mut committed) = (Vec::new(), LazyCell::new(|| commitments(inputs)));
-    for job in inputs.index.jobs.values().filter_map(Job::live) {
+    for &job in inputs.jobs {
         let is_answered =
             || matches!(inputs.verdict(&job.job.key), Some(Verdict::Extend | Verdict::Preempt(_)));
         let Some((wanted, deadline)) = job.wanted_deadline().zip(job.deadline()) else { continue };

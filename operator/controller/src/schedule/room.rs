@@ -110,7 +110,7 @@ impl<'a> Room<'a> {
         let may_preempt = index.queues.values().any(|queue| queue.spec.preemptible.is_some());
         let highest = candidates.iter().filter(|_| may_preempt).map(|it| it.route.priority()).max();
         let extending: HashSet<_> = extending.iter().map(|wish| &wish.job.job.key).collect();
-        for job in index.jobs.values().chain(deleted).filter_map(Job::live) {
+        for job in inputs.jobs.iter().copied().chain(deleted.filter_map(Job::live)) {
             if let Some(mut tenant) = Tenant::of(job, experience, inputs) {
                 tenant.notice = highest.and_then(|it| preemption::notice(job, it, inputs));
                 tenant.tab.is_itemized =

@@ -5,10 +5,7 @@ use std::collections::HashSet;
 use berth_crds::Phase;
 
 use super::{Candidate, Inputs};
-use crate::{
-    lifecycle::Attempt,
-    model::{job::Job, profile::Profile},
-};
+use crate::{lifecycle::Attempt, model::profile::Profile};
 
 /// By namespace: a claim that is about to be tied to a node, or `None` for pods whose neighbours
 /// matter and that do not exist yet.
@@ -22,7 +19,7 @@ impl<'a> Turns<'a> {
         if !candidates.iter().any(|it| are_needed_by(&it.profile)) {
             return turns;
         }
-        for job in inputs.index.jobs.values().filter_map(Job::live) {
+        for &job in inputs.jobs {
             let key = &job.job.key;
             if let Some(start) = inputs.claim(key) {
                 turns.0.extend(of(&key.namespace, &start.profile));

@@ -1,10 +1,14 @@
 //! What failed searches have shown. Booking only takes room away, so a shape that found none
 //! before some time finds none later in the pass, for that span or a longer one.
 
-use crate::{ShapeId, Snapshot, Span, Time};
+use std::collections::HashMap;
+
+use crate::{Shape, ShapeId, Snapshot, Span, Time};
 
 pub struct Bounds {
     now: Time,
+    /// For each shape, the first that differs from it only in its quotas. They share their bounds.
+    twins: Vec<ShapeId>,
     /// For each shape, where its bounds are in `stairs`.
     slots: Vec<Option<u32>>,
     /// Spans and the times before which they cannot start, both rising.
@@ -16,11 +20,16 @@ pub struct Bounds {
 impl Bounds {
     pub fn new(snapshot: &Snapshot) -> Self {
         let (now, slots) = (snapshot.now, vec![None; snapshot.shapes.len()]);
-        Self { now, slots, stairs: Vec::new(), reach: now }
+        Self { now, twins: twins(&snapshot.shapes), slots, stairs: Vec::new(), reach: now }
+    }
+
+    pub fn twin(&self, shape: ShapeId) -> ShapeId {
+        self.twins[shape.0]
     }
 
     pub fn get(&self, shape: ShapeId, span: Span) -> Time {
-        let stair = self.slots[shape.0].map_or(&[][..], |slot| &self.stairs[slot as usize]);
+        let stair =
+            self.slots[self.twins[shape.0].0].map_or(&[][..], |slot| &self.stairs[slot as usize]);
         let known = stair.iter().rfind(|&&(shorter, _)| shorter <= span);
         known.map_or(self.now, |&(_, time)| time)
     }
@@ -29,7 +38,7 @@ impl Bounds {
         if time <= self.get(shape, span) {
             return;
         }
-        let slot = *self.slots[shape.0].get_or_insert_with(|| {
+        let slot = *self.slots[self.twins[shape.0].0].get_or_insert_with(|| {
             self.stairs.push(Vec::new());
             self.stairs.len() as u32 - 1
         });
@@ -46,4 +55,27 @@ impl Bounds {
             self.reach = self.now;
         }
     }
+}
+
+fn twins(shapes: &[Shape]) -> Vec<ShapeId> {
+    /// Of the shapes of one size, so that the search stays linear.
+    const COMPARED: usize = 8;
+    fn on_nodes(it: &Shape) -> impl PartialEq {
+        (it.tasks_per_node, it.max_per_node, it.reservation, &it.suitable, &it.terms)
+    }
+    let mut by_size = HashMap::<_, Vec<usize>>::new();
+    let twin = |(id, shape): (usize, &Shape)| {
+        if shape.quotas.is_empty() {
+            return ShapeId(id);
+        }
+        let known = by_size.entry((shape.tasks, &shapes[id].demand)).or_default();
+        let twin = known
+            .iter()
+            .take(COMPARED)
+            .copied()
+            .find(|&it| on_nodes(&shapes[it]) == on_nodes(shape));
+        known.extend(twin.is_none().then_some(id));
+        ShapeId(twin.unwrap_or(id))
+    };
+    shapes.iter().enumerate().map(twin).collect()
 }

@@ -126,3 +126,22 @@ async fn closing_stopping_tightening_or_deleting_a_queue_kills_and_loses_nothing
     site.running("early", 1).await?;
     site.running("late", 1).await.map(drop)
 }
+
+#[tokio::test]
+async fn freed_nodes_go_to_a_long_queue_of_like_jobs_before_any_job_behind_it() -> Result<()> {
+    const LIKE: usize = 30;
+    let site = Site::new(1).await?;
+    let blocker = site.run("blocker", "resources: {cpu: 4}").await?;
+    for number in 0..LIKE {
+        site.submit(&format!("like-{number}"), "resources: {cpu: 200m}").await?;
+    }
+    site.held("behind", "priority: -1, resources: {cpu: 200m}", Reason::Resources).await?;
+
+    site.finish_all(&blocker, 0).await?;
+    for number in 0..LIKE - 20 {
+        site.finish_all(&site.running(&format!("like-{number}"), 1).await?, 0).await?;
+    }
+    site.running(&format!("like-{}", LIKE - 1), 1).await?;
+    assert_eq!(site.status("behind").await?.attempts, 0);
+    Ok(())
+}
