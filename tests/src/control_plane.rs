@@ -179,6 +179,8 @@ impl ControlPlane {
     /// The same with the example configuration, which has it ask the operator about each pod.
     pub fn start_advised_scheduler(&self, operator: &Operator) -> Result<Component> {
         let config = include_str!("../../examples/kube-scheduler.yaml")
+            // With a configuration, the flags for these are ignored.
+            .replace("clientConnection:", "clientConnection:\n  qps: 10000\n  burst: 10000")
             .replace("10.96.0.20", &operator.address().to_string())
             .replace("/etc/kubernetes/scheduler.conf", &self.kubeconfig.to_string_lossy());
         let file = self.scratch.write("scheduler.yaml", config)?;

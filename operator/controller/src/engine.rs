@@ -38,6 +38,7 @@ use self::{
     errands::Errands,
     forecasts::Forecasts,
     orders::Orders,
+    passes::Pace,
     reports::Reports,
     settle::{Failure, Report},
 };
@@ -52,7 +53,7 @@ use crate::{
     lifecycle::Memory,
     metrics::Metrics,
     model::{Key, job::Job},
-    schedule::{Scheduler, Shortlist},
+    schedule::Scheduler,
 };
 
 /// How long a shutdown waits for writes that are under way.
@@ -72,11 +73,7 @@ pub struct Engine {
     needs_linking: bool,
     alarms: Alarms,
     needs_plan: bool,
-    /// A pod has left its node since the last pass.
-    has_room: bool,
-    shortlist: Option<Shortlist>,
-    rest_until: Timestamp,
-    held_until: Timestamp,
+    pace: Pace,
     /// Jobs whose next step may have changed.
     touched: IndexSet<Key>,
     /// Jobs with a step under way and, if that creates pods, the job as it was then.
@@ -107,10 +104,7 @@ impl Engine {
             needs_linking: true,
             alarms: Alarms::default(),
             needs_plan: true,
-            has_room: false,
-            shortlist: None,
-            rest_until: Timestamp::MIN,
-            held_until: Timestamp::MIN,
+            pace: Pace::default(),
             touched: IndexSet::new(),
             busy: HashMap::new(),
             failing: HashMap::new(),

@@ -300,7 +300,8 @@ impl Scheduler {
             victims,
         });
         let plan = planner::plan(&snapshot);
-        outputs.has_planned = inputs.shortlist.is_none_or(|it| it.suffices(&plan, candidates));
+        outputs.has_planned =
+            inputs.shortlist.is_none_or(|it| it.suffices(&snapshot, &plan, candidates));
         if !outputs.has_planned {
             return;
         }

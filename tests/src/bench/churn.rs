@@ -1,9 +1,10 @@
 //! A full cluster with a long queue: what idling costs, and how fast jobs turn over.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, Patch, PatchParams};
@@ -28,8 +29,8 @@ const JOB: Work = Work { tasks: 1, cores: CORES, form: Form::Gang };
 
 const IDLING: Duration = Duration::from_secs(20);
 
-/// At this pace the API server has room.
-const PACE: Duration = Duration::from_millis(100);
+/// The milliseconds between two ends. At this pace the API server has room.
+const PACE: Range<u64> = 20..400;
 const PACED_JOBS: usize = 200;
 
 /// Of each run at full speed.
@@ -98,18 +99,21 @@ impl Site {
 
     /// In milliseconds and in order, from the start of a kubelet's write until its node has another pod.
     async fn refill_times(&mut self) -> Result<Vec<f64>> {
-        let (mut freed, mut times, mut ticks) = (HashMap::new(), Vec::new(), interval(PACE));
+        let (mut freed, mut times, mut ticks) =
+            (HashMap::new(), Vec::new(), Box::pin(sleep(Duration::ZERO)));
+        let mut random = fastrand::Rng::with_seed(1);
         while times.len() < PACED_JOBS {
             tokio::select! {
-                _ = ticks.tick(), if times.len() + freed.len() < PACED_JOBS => {
-                    freed.insert(self.finish_one().context("no pod runs")?, Instant::now());
-                }
-                pod = self.placings.next() => {
-                    let pod = pod?;
-                    times.extend(freed.remove(&pod.node).map(|since| (pod.at - since).as_secs_f64() * 1e3));
-                    self.running.push_back(pod);
-                }
-            }
+                           () = &mut ticks, if times.len() + freed.len() < PACED_JOBS => {
+            ticks.set(sleep(Duration::from_millis(random.u64(PACE))));
+                               freed.insert(self.finish_one().context("no pod runs")?, Instant::now());
+                           }
+                           pod = self.placings.next() => {
+                               let pod = pod?;
+                               times.extend(freed.remove(&pod.node).map(|since| (pod.at - since).as_secs_f64() * 1e3));
+                               self.running.push_back(pod);
+                           }
+                       }
         }
         times.sort_by(f64::total_cmp);
         Ok(times)
@@ -139,6 +143,7 @@ impl Site {
                 pod = self.placings.next() => self.running.push_back(pod?),
             }
         }
+        ensure!(complete.len() < WAITING as usize, "the queue ran out: ask for fewer runs");
         Ok(counts[1..].windows(2).map(|it| (it[1] - it[0]) as f64 / WINDOW.as_secs_f64()).collect())
     }
 }

@@ -112,7 +112,7 @@ impl Engine {
                 (job.generation, job.deletion, status)
             };
             if delta.old.as_deref().map(gist) != delta.new.as_deref().map(gist) {
-                self.shortlist = self.shortlist.take().and_then(|it| it.with(&delta.key));
+                self.pace.shortlist = self.pace.shortlist.take().and_then(|it| it.with(&delta.key));
                 // Jobs expire as often as they finish, and that changes no plan.
                 let is_spent = |job: &Job| {
                     job.index.is_none()
@@ -175,7 +175,7 @@ impl Engine {
             if old.zip(new).is_some_and(|(old, new)| !old.is_bound && new.is_bound) {
                 self.scheduler.admissions.forget_claims(&delta.key.namespace);
             }
-            self.has_room |=
+            self.pace.has_room |=
                 old.and_then(Pod::holding).is_some() && new.and_then(Pod::holding).is_none();
             self.needs_plan |= old.and_then(hold) != new.and_then(hold);
             for member in old.into_iter().chain(new).filter_map(|pod| pod.membership.as_ref()) {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// After a pass the planner rests this many times as long, so that a flood of changes is taken in
-/// batches. It does not while a node idles and the API server has room.
+/// batches. While a node idles and the API server has room, it rests only as long as it worked.
 const REST_FACTOR: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
@@ -23,32 +23,52 @@ const BACKLOG_REST_FACTOR: u32 = 16;
 /// After a brief pass the full one waits this long, or it would hold up the pods of those starts.
 const HEAD_START: Duration = Duration::from_millis(40);
 
+/// When the next pass may run.
+#[derive(Default)]
+pub struct Pace {
+    /// A pod has left its node since the last pass.
+    pub has_room: bool,
+    pub shortlist: Option<Shortlist>,
+    /// Since when a full pass has been wanted.
+    wanted_since: Option<Timestamp>,
+    /// The end of the rest, and of the shorter one that holds even while a node idles.
+    rest_until: Timestamp,
+    pause_until: Timestamp,
+    held_until: Timestamp,
+}
+
 impl Engine {
     pub(super) fn plan_if_due(&mut self) {
         if !self.needs_plan {
             return;
         }
-        let is_pressing = std::mem::take(&mut self.has_room) && self.busy.len() < BURST;
-        let (now, latest) = (Timestamp::now(), self.rest_until + LONGEST_REST);
-        if is_pressing && now < latest && self.plan_briefly() {
-            self.held_until = latest.min(now + HEAD_START);
+        let now = Timestamp::now();
+        let latest =
+            self.pace.rest_until.max(*self.pace.wanted_since.get_or_insert(now)) + LONGEST_REST;
+        self.pace.has_room &= self.busy.len() < BURST;
+        if self.pace.has_room && now < latest && self.plan_briefly() {
+            (self.pace.has_room, self.pace.held_until) = (false, latest.min(now + HEAD_START));
         }
-        let due = self.rest_until.max(self.held_until);
-        if now < due && !(is_pressing && self.shortlist.is_none()) {
+        let Pace { has_room, rest_until, pause_until, held_until, .. } = self.pace;
+        let due = if has_room { pause_until } else { rest_until.max(held_until) };
+        if now < due {
             return self.alarms.set(Alarm::Plan, Some(due));
         }
+
         let began = Instant::now();
-        self.needs_plan = false;
+        (self.needs_plan, self.pace.has_room, self.pace.wanted_since) = (false, false, None);
         self.plan(None);
-        self.metrics.on_pass(began.elapsed());
+        let (took, now) = (began.elapsed(), Timestamp::now());
+        self.metrics.on_pass(took);
         let factor = if self.busy.len() < BACKLOG { REST_FACTOR } else { BACKLOG_REST_FACTOR };
-        self.rest_until = Timestamp::now() + (began.elapsed() * factor).min(LONGEST_REST);
+        self.pace.rest_until = now + (took * factor).min(LONGEST_REST);
+        self.pace.pause_until = now + took.min(LONGEST_REST);
     }
 
     /// Returns whether that was enough for now. A full pass is still due.
     fn plan_briefly(&mut self) -> bool {
-        self.shortlist = self.shortlist.take().filter(|list| self.plan(Some(list)));
-        self.shortlist.is_some()
+        self.pace.shortlist = self.pace.shortlist.take().filter(|list| self.plan(Some(list)));
+        self.pace.shortlist.is_some()
     }
 
     /// Returns whether it has placed what it could.
@@ -109,7 +129,7 @@ impl Engine {
         outputs.turns.iter().for_each(|turn| self.on_turn(turn));
         (self.reports.are_stale, self.orders.are_stale) = (true, true);
         if shortlist.is_none() {
-            (self.forecasts.next, self.shortlist) = (outputs.forecast, outputs.shortlist);
+            (self.forecasts.next, self.pace.shortlist) = (outputs.forecast, outputs.shortlist);
         }
         outputs.has_planned
     }

@@ -24,8 +24,8 @@ const IN_ALL: usize = 128;
 /// An admission webhook may take 30 s.
 const TIMEOUT: Duration = Duration::from_secs(35);
 
-/// The server's `Retry-After` counts up to this.
-const LONGEST_PAUSE: u32 = 8;
+/// After a 429. It is the server's usual `Retry-After`, which the client does not pass on.
+const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -127,9 +127,9 @@ impl Gate {
         }
         let answer = timeout(TIMEOUT, request).await.map_err(Error::transient);
         if let Ok(Err(kube::Error::Api(status))) = &answer
-            && let Some(seconds) = pause_asked_for(status)
+            && is_overloaded(status)
         {
-            *paused_until() = Instant::now() + Duration::from_secs(seconds.into());
+            *paused_until() = Instant::now() + PAUSE;
         }
         let answer = answer.and_then(|it| Ok(it?));
         let [ok, refused, conflict, failed] = RESULTS;
@@ -155,8 +155,6 @@ impl Gate {
 }
 
 /// A webhook or policy can answer 429 too, but that says nothing of the server's load.
-fn pause_asked_for(status: &Status) -> Option<u32> {
-    let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
-    (status.code == 429 && !status.message.contains("denied"))
-        .then(|| seconds.clamp(1, LONGEST_PAUSE))
+fn is_overloaded(status: &Status) -> bool {
+    status.code == 429 && !status.message.contains("denied")
 }

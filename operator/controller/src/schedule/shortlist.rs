@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use berth_scheduler::{Decision, NoPromise, Plan, Snapshot};
+use berth_scheduler::{Decision, LONG_QUEUE, NoPromise, Plan, Snapshot};
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
@@ -80,13 +80,28 @@ impl Shortlist {
         }
     }
 
-    /// Whether no job that is left out could have started.
-    pub fn suffices(&self, plan: &Plan, candidates: &[Candidate]) -> bool {
-        let waiting = candidates
-            .iter()
-            .zip(&plan.decisions)
-            .filter(|(_, it)| matches!(it, Decision::Wait(_)));
-        waiting.filter(|(it, _)| self.sentinels.contains_key(&it.job.job.key)).count()
-            == self.sentinels.len()
+    /// Whether no job that is left out could have started, or have cost another its turn.
+    pub fn suffices(&self, snapshot: &Snapshot, plan: &Plan, candidates: &[Candidate]) -> bool {
+        let accounts = snapshot.parties.iter().filter(|party| party.shares.is_some()).count();
+        let users = snapshot.parties.len() - accounts;
+        let (mut still_waiting, mut undercounted) = (0, HashSet::new());
+        for &job in &plan.queue {
+            let user = snapshot.jobs[job].party;
+            let account = snapshot.parties[user.0].parent.filter(|_| accounts > 1);
+            match (&plan.decisions[job], self.sentinels.get(&candidates[job].job.job.key)) {
+                (Decision::Wait(_), Some(&waiting)) => {
+                    still_waiting += 1;
+                    undercounted.extend(account);
+                    undercounted.extend((users > 1 && waiting >= LONG_QUEUE).then_some(user));
+                }
+                (Decision::Start(_), _)
+                    if account.iter().chain([&user]).any(|it| undercounted.contains(it)) =>
+                {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+        still_waiting == self.sentinels.len()
     }
 }
