@@ -173,6 +173,8 @@ impl Engine {
         if std::mem::take(&mut self.needs_linking) {
             self.index.link();
         }
+        // kube-scheduler does nothing else while it waits, so most answers come before the pass.
+        self.advise();
         self.plan_if_due();
         self.advise();
         // An index touches its array.

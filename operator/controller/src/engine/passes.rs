@@ -18,7 +18,7 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// With this many steps under way, more starts would only queue behind them.
 const BACKLOG: usize = 64;
-const BACKLOG_REST_FACTOR: u32 = 16;
+const LONG_REST_FACTOR: u32 = 16;
 
 /// After a brief pass the full one waits this long, or it would hold up the pods of those starts.
 const HEAD_START: Duration = Duration::from_millis(40);
@@ -60,7 +60,14 @@ impl Engine {
         self.plan(None);
         let (took, now) = (began.elapsed(), Timestamp::now());
         self.metrics.on_pass(took);
-        let factor = if self.busy.len() < BACKLOG { REST_FACTOR } else { BACKLOG_REST_FACTOR };
+        // Ordinary pods keep changing the extender's outlook, though no job may be waiting.
+        let is_for_others =
+            self.settings.extender && self.forecasts.next.is_none() && self.touched.is_empty();
+        let factor = if self.busy.len() < BACKLOG && !is_for_others {
+            REST_FACTOR
+        } else {
+            LONG_REST_FACTOR
+        };
         self.pace.rest_until = now + (took * factor).min(LONGEST_REST);
         self.pace.pause_until = now + took.min(LONGEST_REST);
     }

@@ -8,6 +8,7 @@ use crate::{Shape, ShapeId, Snapshot, Span, Time};
 pub struct Bounds {
     now: Time,
     /// For each shape, the first that differs from it only in its quotas. They share their bounds.
+    /// Empty if there are no quotas.
     twins: Vec<ShapeId>,
     /// For each shape, where its bounds are in `stairs`.
     slots: Vec<Option<u32>>,
@@ -20,16 +21,17 @@ pub struct Bounds {
 impl Bounds {
     pub fn new(snapshot: &Snapshot) -> Self {
         let (now, slots) = (snapshot.now, vec![None; snapshot.shapes.len()]);
-        Self { now, twins: twins(&snapshot.shapes), slots, stairs: Vec::new(), reach: now }
+        let twins = if snapshot.quotas.is_empty() { Vec::new() } else { twins(&snapshot.shapes) };
+        Self { now, twins, slots, stairs: Vec::new(), reach: now }
     }
 
     pub fn twin(&self, shape: ShapeId) -> ShapeId {
-        self.twins[shape.0]
+        self.twins.get(shape.0).copied().unwrap_or(shape)
     }
 
     pub fn get(&self, shape: ShapeId, span: Span) -> Time {
         let stair =
-            self.slots[self.twins[shape.0].0].map_or(&[][..], |slot| &self.stairs[slot as usize]);
+            self.slots[self.twin(shape).0].map_or(&[][..], |slot| &self.stairs[slot as usize]);
         let known = stair.iter().rfind(|&&(shorter, _)| shorter <= span);
         known.map_or(self.now, |&(_, time)| time)
     }
@@ -38,7 +40,8 @@ impl Bounds {
         if time <= self.get(shape, span) {
             return;
         }
-        let slot = *self.slots[self.twins[shape.0].0].get_or_insert_with(|| {
+        let twin = self.twin(shape);
+        let slot = *self.slots[twin.0].get_or_insert_with(|| {
             self.stairs.push(Vec::new());
             self.stairs.len() as u32 - 1
         });
