@@ -176,7 +176,6 @@ impl Engine {
         // kube-scheduler does nothing else while it waits, so most answers come before the pass.
         self.advise();
         self.plan_if_due();
-        self.advise();
         // An index touches its array.
         while !self.touched.is_empty() {
             for key in std::mem::take(&mut self.touched)

@@ -70,6 +70,7 @@ impl Engine {
         };
         self.pace.rest_until = now + (took * factor).min(LONGEST_REST);
         self.pace.pause_until = now + took.min(LONGEST_REST);
+        self.advise();
     }
 
     /// Returns whether that was enough for now. A full pass is still due.
