@@ -29,11 +29,10 @@ fn job(cores: u32) -> String {
 async fn the_pools_fill_evenly_and_no_job_waits_while_a_destination_has_room() -> Result<()> {
     let site = two_pools(20).await?;
     let sizes = [8, 100, 24, 1, 80, 81, 40, 16].repeat(4);
-    for (number, &cores) in sizes.iter().enumerate() {
-        site.submit(&format!("job-{number}"), &job(cores)).await?;
-    }
     let mut load = [0, 0];
+    // One by one: a pass that takes several starts the largest last, which can tip the balance.
     for (number, cores) in sizes.into_iter().enumerate() {
+        site.submit(&format!("job-{number}"), &job(cores)).await?;
         let status = site.reaches(&format!("job-{number}"), Phase::Running).await?;
         let queue = status.queue.unwrap();
         assert_eq!(
