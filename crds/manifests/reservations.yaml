@@ -100,6 +100,8 @@ spec:
                     write node names with commas between them, and numbers in brackets, such as
                     n[01-16,20],login
                   rule: self.matches(r'^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$')
+                - message: stands for more than 100000 nodes
+                  rule: "!self.matches(r'\\[([^\\]]*[, ])?0*\\d{1,5}-0*([2-9]\\d{5}|[1-9]\\d{6})')"
               repeat:
                 description: Makes the window recur.
                 properties:

@@ -6,13 +6,19 @@ use itertools::Itertools;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::schema::rule;
+use crate::{
+    limits::{self, quoted},
+    schema::rule,
+};
 
 const HOW_TO_WRITE: &str = "write node names with commas between them, and numbers in brackets, \
                             such as n[01-16,20],login";
 
 /// Far more than a cluster has nodes, and few enough to list at once.
 const MAX_NAMES: u64 = 100_000;
+
+/// As Kubernetes allows a node.
+const LONGEST_NAME: usize = 253;
 
 /// A list of node names, kept as it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,10 +27,12 @@ pub struct HostList(String);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum InvalidHostList {
-    #[error("{0:?} is not a host list: {HOW_TO_WRITE}")]
+    #[error("{} is not a host list: {HOW_TO_WRITE}", quoted(.0))]
     Malformed(String),
-    #[error("{0:?} stands for more than {MAX_NAMES} nodes")]
+    #[error("{} stands for more than {MAX_NAMES} nodes", quoted(.0))]
     TooLong(String),
+    #[error("{} has a name of more than {LONGEST_NAME} characters", quoted(.0))]
+    LongName(String),
 }
 
 /// A stretch of a name.
@@ -63,6 +71,17 @@ impl Part<'_> {
         let lengths = ranges.iter().map(|(it, _)| (it.end() - it.start()).saturating_add(1));
         lengths.fold(0, u64::saturating_add)
     }
+
+    /// The bytes of its longest choice.
+    fn width(&self) -> usize {
+        let padded = |(range, width): &(RangeInclusive<u64>, usize)| {
+            range.end().to_string().len().max(*width)
+        };
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Numbers(ranges) => ranges.iter().map(padded).max().unwrap_or(0),
+        }
+    }
 }
 
 /// The parts of each entry of a list.
@@ -91,7 +110,8 @@ fn pattern(entry: &str) -> Option<Vec<Part<'_>>> {
 
 fn range(text: &str) -> Option<(RangeInclusive<u64>, usize)> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
+    let number = |text: &str| text.trim().parse().ok().filter(|_| !text.contains('+'));
+    let range = number(first)?..=number(last)?;
     (!range.is_empty()).then_some((range, first.trim().len()))
 }
 
@@ -103,6 +123,10 @@ impl FromStr for HostList {
         let names = |parts: &Vec<Part>| parts.iter().map(Part::len).fold(1, u64::saturating_mul);
         if patterns.iter().map(names).fold(0, u64::saturating_add) > MAX_NAMES {
             return Err(InvalidHostList::TooLong(text.into()));
+        }
+        if patterns.iter().any(|parts| parts.iter().map(Part::width).sum::<usize>() > LONGEST_NAME)
+        {
+            return Err(InvalidHostList::LongName(text.into()));
         }
         Ok(Self(text.into()))
     }
@@ -129,10 +153,15 @@ impl JsonSchema for HostList {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let pattern = r"^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$";
+        // Counting every name would cost CEL too much. This finds a range that alone has too many.
+        let vast = r"\[([^\]]*[, ])?0*\d{1,5}-0*([2-9]\d{5}|[1-9]\d{6})";
         json_schema!({
             "type": "string",
-            "maxLength": 16_384,
-            "x-kubernetes-validations": [rule(&format!("self.matches(r'{pattern}')"), HOW_TO_WRITE)],
+            "maxLength": limits::LIST,
+            "x-kubernetes-validations": [
+                rule(&format!("self.matches(r'{pattern}')"), HOW_TO_WRITE),
+                rule(&format!("!self.matches(r'{vast}')"), &format!("stands for more than {MAX_NAMES} nodes")),
+            ],
         })
     }
 }
@@ -146,7 +175,7 @@ pub fn natural_order(name: &str) -> (&str, usize, &str) {
 }
 
 pub fn compress<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let sorted = names.map(natural_order).sorted();
+    let sorted = names.map(natural_order).sorted().dedup();
     let families = sorted.chunk_by(|&(prefix, length, _)| (prefix, length == 0));
     let family = |((prefix, _), members): ((&str, _), _)| {
         let numbers = Iterator::map(members, |(_, _, digits)| (digits, digits));
@@ -169,7 +198,7 @@ pub fn abridge<'a>(names: impl Iterator<Item = &'a str>) -> String {
     const LONGEST: usize = 256;
     let mut list = compress(names);
     if list.len() > LONGEST {
-        list.replace_range(LONGEST.., "...");
+        list.replace_range(list.floor_char_boundary(LONGEST).., "...");
     }
     list
 }
@@ -199,7 +228,7 @@ mod tests {
 
     #[test]
     fn a_malformed_or_vast_list_is_refused() {
-        for text in ["n[1", "n1]", "n[]", "n[2-1]", "n[a]", "n[[1]]"] {
+        for text in ["n[1", "n1]", "n[]", "n[2-1]", "n[a]", "n[[1]]", "n[+1-3]"] {
             assert_eq!(text.parse::<HostList>(), Err(InvalidHostList::Malformed(text.into())));
         }
         for text in ["n[0-18446744073709551615]", "r[1-1000]n[1-1000]"] {
@@ -220,5 +249,25 @@ mod tests {
             let read_back = expected.parse::<HostList>().unwrap().names().sorted().collect_vec();
             assert_eq!(read_back, names.split(' ').sorted().collect_vec());
         }
+    }
+
+    #[test]
+    fn few_names_cannot_fill_memory_by_being_long() {
+        let (letters, zeros) = ("n".repeat(249), "0".repeat(70_000));
+        assert!(format!("{letters}[1-9999]").parse::<HostList>().is_ok());
+        for text in [format!("{letters}[1-10000]"), format!("n[{zeros}1-99999]")] {
+            assert_eq!(text.parse::<HostList>(), Err(InvalidHostList::LongName(text)));
+        }
+    }
+
+    #[test]
+    fn a_list_is_cut_short_between_characters() {
+        let (short, long) = ("a".repeat(100), "é".repeat(100));
+        assert_eq!(abridge([&*short, &long].into_iter()), format!("{short},{}...", "é".repeat(77)));
+    }
+
+    #[test]
+    fn a_name_that_is_given_twice_is_written_once() {
+        assert_eq!(compress("login n1 login n2 n1".split(' ')), "login,n[1-2]");
     }
 }

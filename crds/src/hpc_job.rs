@@ -25,7 +25,7 @@ pub use self::{
     template::{MAIN_CONTAINER, Template, TemplateMetadata},
 };
 use crate::{
-    Delay, Indices, Walltime,
+    Delay, Indices, Walltime, limits,
     quantity::{self, ResourceList},
     queue,
     schema::{self, Borrowed},
@@ -106,7 +106,7 @@ pub struct HpcJobSpec {
 
     /// The size of the gang. All tasks start, or none.
     #[serde(default = "one")]
-    #[schemars(range(min = 1, max = 1_000_000))]
+    #[schemars(range(min = 1, max = limits::TASKS))]
     pub tasks: u32,
 
     /// The tasks on each node; the last node takes what is left. Left out, Berth uses as few
@@ -146,7 +146,7 @@ pub struct HpcJobSpec {
 
     /// A script to run instead of `command`: by its `#!` line, or else by /bin/sh.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 65_536))]
+    #[schemars(length(min = 1, max = limits::SCRIPT))]
     pub script: Option<String>,
 
     /// The batch system that the script was written for: Slurm, PBS or GridEngine. It then finds
@@ -193,7 +193,7 @@ pub struct HpcJobSpec {
 
     /// What must have become of other jobs in this namespace before this one starts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 1000))]
+    #[schemars(length(max = limits::DEPENDENCIES))]
     pub after: Vec<Dependency>,
 
     /// Narrows where the job may run.
@@ -214,13 +214,13 @@ pub struct HpcJobSpec {
     /// array index, %t for the pod's index, %r for the attempt, %N for the node and %% for %. A
     /// width pads a number with zeros, as in %3a.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = rules::output()))]
+    #[schemars(length(max = limits::OUTPUT), extend("x-kubernetes-validations" = rules::output()))]
     pub output: Option<String>,
 
     /// A file like `output`, which then takes the standard error in its place. With /dev/null,
     /// that is only in the pod's log.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = rules::output()))]
+    #[schemars(length(max = limits::OUTPUT), extend("x-kubernetes-validations" = rules::output()))]
     pub error_output: Option<String>,
 
     /// When else to run the gang again from its start.
@@ -344,13 +344,13 @@ fn one() -> u32 {
 }
 
 fn env_schema(generator: &mut SchemaGenerator) -> Schema {
-    Borrowed::of::<Vec<EnvVar>>(generator).set("", "maxItems", 1024).finish()
+    Borrowed::of::<Vec<EnvVar>>(generator).set("", "maxItems", limits::VARIABLES).finish()
 }
 
 fn licenses_schema(_: &mut SchemaGenerator) -> Schema {
     schemars::json_schema!({
         "type": "object",
-        "maxProperties": 16,
+        "maxProperties": limits::LICENSES,
         "additionalProperties": {"type": "integer", "minimum": 1, "maximum": 1_000_000_000},
     })
 }

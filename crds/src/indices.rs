@@ -12,13 +12,13 @@ use roaring::RoaringBitmap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::schema::rule;
+use crate::{
+    limits::{LIST, quoted},
+    schema::rule,
+};
 
 /// The highest index. A bit for each must fit in a status several times.
 pub const MAX_INDEX: u32 = 1_000_000;
-
-/// The longest list, in characters.
-const MAX_LIST: usize = 16_384;
 
 /// Stands before a Roaring bitmap in base64.
 const PACKED: &str = "roaring:";
@@ -38,7 +38,7 @@ pub struct Indices(pub RoaringBitmap);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum IndexError {
-    #[error("{0:?} is not an index or a range, such as 7, 1-100 or 1-100:2")]
+    #[error("{} is not an index or a range, such as 7, 1-100 or 1-100:2", quoted(.0))]
     Syntax(String),
     #[error("the range {0} runs backwards")]
     Backwards(String),
@@ -46,6 +46,8 @@ pub enum IndexError {
     TooHigh,
     #[error("an array has {MAX_INDEX} indices at most")]
     TooMany,
+    #[error("a list of indices has {LIST} characters at most: use ranges, or several arrays")]
+    TooLong,
     #[error("the bitmap is spoilt")]
     Spoilt,
 }
@@ -83,7 +85,7 @@ impl FromStr for Indices {
             let syntax = || IndexError::Syntax(part.into());
             let (range, step) = part.split_once(':').unwrap_or((part, "1"));
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let [first, last, step] = [first, last, step].map(|it| it.parse::<u32>().ok());
+            let [first, last, step] = [first, last, step].map(number);
             let (first, last) = first.zip(last).ok_or_else(syntax)?;
             let step = step.filter(|&step| step > 0).ok_or_else(syntax)?;
             if last > MAX_INDEX {
@@ -100,9 +102,15 @@ impl FromStr for Indices {
     }
 }
 
+/// One that is too high for its type is as good as the highest.
+fn number(text: &str) -> Option<u32> {
+    let is_digits = !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+    is_digits.then(|| text.parse().unwrap_or(u32::MAX))
+}
+
 impl fmt::Display for Indices {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Ok(list) = self.list(MAX_LIST) {
+        if let Ok(list) = self.list(LIST) {
             return f.write_str(&list);
         }
         let (mut bitmap, mut bytes) = (self.0.clone(), Vec::new());
@@ -148,6 +156,9 @@ impl TryFrom<String> for IndexList {
     type Error = IndexError;
 
     fn try_from(text: String) -> Result<Self, IndexError> {
+        if text.len() > LIST {
+            return Err(IndexError::TooLong);
+        }
         Ok(Self { indices: text.parse()?, text })
     }
 }
@@ -176,13 +187,20 @@ impl JsonSchema for IndexList {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         const INDEX: &str = "0*([0-9]{1,6}|1000000)";
         let part = format!(" *{INDEX}(-{INDEX}(:[1-9][0-9]{{0,6}})?)? *");
+        // The end of a range is found with its dash, and so reads as a negative number. To split
+        // each range instead would pass the cost limit, as CEL cannot tell how long one is.
+        const NUMBERS: &str = "self.findAll('-?0*[0-9]{1,7}')";
+        let runs_forwards = format!(
+            "[{NUMBERS}].all(numbers, {NUMBERS}.all(at, it, \
+             at == 0 || !it.startsWith('-') || int(numbers[at - 1]) + int(it) <= 0))"
+        );
         json_schema!({
             "type": "string",
-            "maxLength": MAX_LIST,
+            "maxLength": LIST,
             "x-kubernetes-validations": [rule(
                 &format!("self.matches('^{part}(,{part})*$')"),
                 "must list indices up to 1000000, such as 0-999 or 1-100:2,200. For Slurm's %N, set parallelism",
-            )],
+            ), rule(&runs_forwards, "a range runs backwards: write 1-10, not 10-1")],
         })
     }
 }
@@ -204,6 +222,9 @@ mod tests {
         assert_eq!(error("1-9:0"), IndexError::Syntax("1-9:0".into()));
         assert_eq!(error("0-1000000"), IndexError::TooMany);
         assert_eq!(error("1000001"), IndexError::TooHigh);
+        assert_eq!(error("1-99999999999"), IndexError::TooHigh);
+        assert_eq!(error("+1"), IndexError::Syntax("+1".into()));
+        assert_eq!(IndexList::try_from("1,".repeat(9000) + "1"), Err(IndexError::TooLong));
     }
 
     #[test]

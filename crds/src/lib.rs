@@ -9,6 +9,7 @@ pub mod hpc_job;
 pub mod indices;
 pub mod labels;
 pub mod license;
+pub mod limits;
 pub mod manifests;
 pub mod node_class;
 pub mod percent;

@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
+use crate::limits;
+
 const QUANTITY: &str = r"^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$";
 
 /// A CEL rule, with the message that `kubectl apply` prints when it does not hold.
@@ -117,7 +119,7 @@ pub fn object_name(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub fn object_names(generator: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "array", "maxItems": 64, "items": object_name(generator)})
+    json_schema!({"type": "array", "maxItems": limits::WORDS, "items": object_name(generator)})
 }
 
 /// A word that a site chooses, such as a feature or a level of its topology.
@@ -133,7 +135,7 @@ pub fn word(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub fn words(generator: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "array", "maxItems": 64, "items": word(generator)})
+    json_schema!({"type": "array", "maxItems": limits::WORDS, "items": word(generator)})
 }
 
 pub fn selector(generator: &mut SchemaGenerator) -> Schema {

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::schema::rule;
+use crate::{limits::quoted, schema::rule};
 
 const UNITS: [(char, u32); 4] = [('d', 86_400), ('h', 3_600), ('m', 60), ('s', 1)];
 const HOW_TO_WRITE: &str =
@@ -27,7 +27,7 @@ pub struct Delay(u32);
 pub struct Walltime(Delay);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0:?} is not a length of time: {HOW_TO_WRITE}")]
+#[error("{} is not a length of time: {HOW_TO_WRITE}", quoted(.0))]
 pub struct InvalidTime(String);
 
 impl Delay {

@@ -137,6 +137,8 @@ spec:
                         self.matches('^
                         *0*([0-9]{1,6}|1000000)(-0*([0-9]{1,6}|1000000)(:[1-9][0-9]{0,6})?)? *(, *0*([0-9]{1,6}|1000000)(-0*([0-9]{1,6}|1000000)(:[1-9][0-9]{0,6})?)?
                         *)*$')
+                    - message: "a range runs backwards: write 1-10, not 10-1"
+                      rule: "[self.findAll('-?0*[0-9]{1,7}')].all(numbers, self.findAll('-?0*[0-9]{1,7}').all(at, it, at == 0 || !it.startsWith('-') || int(numbers[at - 1]) + int(it) <= 0))"
                   parallelism:
                     description: "The most indices under way at once. It can be changed at any time. Left out: as many as fit."
                     format: uint32
@@ -297,6 +299,8 @@ spec:
                         write node names with commas between them, and numbers in brackets, such as
                         n[01-16,20],login
                       rule: self.matches(r'^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$')
+                    - message: stands for more than 100000 nodes
+                      rule: "!self.matches(r'\\[([^\\]]*[, ])?0*\\d{1,5}-0*([2-9]\\d{5}|[1-9]\\d{6})')"
                   exclusive:
                     description: >-
                       Share no node with another job or pod, apart from DaemonSets and static pods.
@@ -321,6 +325,8 @@ spec:
                         write node names with commas between them, and numbers in brackets, such as
                         n[01-16,20],login
                       rule: self.matches(r'^\s*(ALL|(([-.a-z0-9]|\[\d+(-\d+)?(, *\d+(-\d+)?)*\])[,\s]*)+)$')
+                    - message: stands for more than 100000 nodes
+                      rule: "!self.matches(r'\\[([^\\]]*[, ])?0*\\d{1,5}-0*([2-9]\\d{5}|[1-9]\\d{6})')"
                   maxNodes:
                     description: The most nodes to spread over.
                     format: uint32
