@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use berth_crds::{Dialect, hpc_job::NO_FILE};
+use berth_crds::{Dialect, hpc_job::NO_FILE, limits};
 
 use crate::{Reading, Remark, Request, Submitter, request::absolute, verbatim};
 
@@ -51,8 +51,14 @@ impl<'a> Names<'a> {
     /// `None` for /dev/null. `stream` is `o` or `e`.
     pub fn path(&self, file: &File, stream: char) -> Result<Option<String>, Remark> {
         let pattern = file.pattern.as_str();
+        let blame = |text: String| Remark::new(file.line, &format!("{pattern}: {text}"));
+        let too_long =
+            || format!("an output file's path has {} characters at most", limits::OUTPUT);
+        let is_too_long = |text: &str| text.chars().nth(limits::OUTPUT).is_some();
         let expanded = match file.dialect {
             _ if pattern == NO_FILE => return Ok(None),
+            // Each symbol may stand for a long title.
+            _ if is_too_long(pattern) => Err(too_long()),
             None => Ok(pattern.into()),
             Some(Dialect::Slurm) => self.of_slurm(pattern),
             // Either may name a host first.
@@ -63,8 +69,7 @@ impl<'a> Names<'a> {
                     .map_or(pattern, |it| it.1),
             ),
         };
-        let mut expanded = expanded
-            .map_err(|text| Remark { line: file.line, text: format!("{pattern}: {text}") })?;
+        let mut expanded = expanded.map_err(blame)?;
         // PBS reads these from where qsub ran, whatever the job's own directory.
         let base = if file.dialect == Some(Dialect::Pbs) {
             self.submitter.directory
@@ -81,7 +86,8 @@ impl<'a> Names<'a> {
         }
         let path =
             absolute(Path::new(&literal(&base.to_string_lossy())), &expanded, self.submitter);
-        Ok(Some(verbatim(&path.to_string_lossy())))
+        let path = verbatim(&path.to_string_lossy());
+        if is_too_long(&path) { Err(blame(too_long())) } else { Ok(Some(path)) }
     }
 
     fn usual(&self, dialect: Option<Dialect>, stream: char) -> String {

@@ -20,6 +20,8 @@ mod variables;
 
 use std::fmt;
 
+use berth_crds::limits::excerpt;
+
 pub use self::{
     files::File,
     request::{Request, Submitter, verbatim},
@@ -38,14 +40,19 @@ pub struct Remark {
 }
 
 impl Remark {
-    fn on(line: usize, text: impl Into<String>) -> Self {
-        Self { line: Some(line), text: text.into() }
+    /// Its text may quote a line of any length. The option comes first, and the cause last.
+    fn new(line: Option<usize>, text: &str) -> Self {
+        Self { line, text: excerpt(text, 500).into() }
+    }
+
+    fn on(line: usize, text: String) -> Self {
+        Self::new(Some(line), &text)
     }
 }
 
 impl From<String> for Remark {
     fn from(text: String) -> Self {
-        Self { line: None, text }
+        Self::new(None, &text)
     }
 }
 

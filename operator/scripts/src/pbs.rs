@@ -77,7 +77,7 @@ pub fn read(options: &[Opt], site: &Site, request: &mut Request) -> Result<(), R
     // Its chunks can be laid out only now, and the last option that bears on them takes any blame.
     let last =
         options.iter().rposition(|option| option.name == "l" && resources::shapes(&option.value));
-    resources.finish(request).map_err(|text| Remark { line: last.map(|at| options[at].line), text })
+    resources.finish(request).map_err(|text| Remark::new(last.map(|at| options[at].line), &text))
 }
 
 fn attributes(request: &mut Request, text: &str) -> Reading {

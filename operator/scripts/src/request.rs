@@ -8,6 +8,7 @@ use std::{
 use berth_crds::{
     Dialect, HpcJobSpec, Launch,
     hpc_job::{NO_FILE, Placement},
+    limits,
 };
 
 use crate::{
@@ -160,6 +161,10 @@ impl Request {
         spec.error_output.take_if(|it| spec.output.as_ref() == Some(it));
         spec.working_dir = Some(directory.display().to_string());
         spec.env = variables::of(self, &spec, submitter);
+        // The API server would say so too, but only after `submit` has looked each of these up.
+        values::at_most(limits::DEPENDENCIES, "dependencies", spec.after.len())?;
+        values::at_most(limits::LICENSES, "licences", spec.licenses.len())?;
+        values::at_most(limits::VARIABLES, "variables", spec.env.len())?;
         Ok(spec)
     }
 
@@ -173,7 +178,7 @@ impl Request {
     }
 
     pub fn warn(&mut self, text: impl Into<String>) {
-        self.warnings.push(Remark { line: self.line, text: text.into() });
+        self.warnings.push(Remark::new(self.line, &text.into()));
     }
 
     /// Applies each option, and blames the one that fails.
@@ -212,7 +217,7 @@ impl Request {
     pub(crate) fn require_feature(&mut self, name: &str) -> Reading {
         let (name, features) = (values::feature(name)?, &mut self.placement().features);
         features.extend((!features.contains(&name)).then_some(name));
-        Ok(())
+        values::at_most(limits::WORDS, "features", features.len())
     }
 
     /// As in `a&b` or `a,b`, in place of any earlier ones.

@@ -1,6 +1,6 @@
 //! A script's text, and the directives in it.
 
-use berth_crds::Dialect;
+use berth_crds::{Dialect, limits};
 use itertools::Itertools;
 
 use crate::{
@@ -9,11 +9,8 @@ use crate::{
     values,
 };
 
-/// As `spec.script` allows.
-const MAX_CHARACTERS: usize = 65_536;
-
 /// No longer file can be a script, so a reader may stop one byte after this.
-pub const MAX_BYTES: usize = 4 * MAX_CHARACTERS + 4;
+pub const MAX_BYTES: usize = 4 * limits::SCRIPT + 4;
 
 const FOREIGN: [&str; 7] = ["#BSUB", "#MSUB", "#PJM", "#COBALT", "#OAR", "#FLUX:", "#flux:"];
 
@@ -23,6 +20,9 @@ const PREFIXES: [(Dialect, &str); 4] = [
     (Dialect::Pbs, "#PBS"),
     (Dialect::GridEngine, "#$"),
 ];
+
+/// What copying from a web page, or joining files, leaves before a `#`. That line is then a command.
+const INVISIBLE: [char; 3] = ['\u{200b}', '\u{2060}', '\u{feff}'];
 
 pub struct Script {
     /// With Unix line ends.
@@ -76,6 +76,7 @@ impl Script {
             let own = syntax::words(&line.rest, dialect).and_then(|words| split(&words));
             let own = own.map_err(|text| Remark::on(line.number, text))?;
             options.extend(own.into_iter().map(|option| Opt { line: line.number, ..option }));
+            syntax::within_limit(options.len()).map_err(|text| Remark::on(line.number, text))?;
         }
         let others = lines
             .iter()
@@ -154,13 +155,17 @@ fn decode(bytes: &[u8]) -> Result<String, Remark> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
     let at = |fault: char| text.split('\n').position(|line| line.contains(fault)).map(|it| it + 1);
+    let is_hidden = |line: &str| line.strip_prefix(INVISIBLE).is_some_and(|it| it.starts_with('#'));
     let (line, problem) = match (at('\0'), at(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed))
     {
         (Some(_), _) => (None, "this is not text in UTF-8: to run a program, put `--` before it"),
-        _ if bytes.len() > MAX_BYTES || text.chars().count() > MAX_CHARACTERS => {
+        _ if bytes.len() > MAX_BYTES || text.chars().count() > limits::SCRIPT => {
             (None, "a script has 65,536 characters at most: put the rest in a file that it runs")
         }
         (_, Some(line)) => (Some(line), "this is not UTF-8: save the script in that encoding"),
+        _ if let Some(before) = text.lines().position(is_hidden) => {
+            (Some(before + 1), "an invisible character stands before the #: delete it")
+        }
         _ if text.trim().is_empty() => (None, "the script is empty"),
         _ => return Ok(text),
     };
@@ -183,8 +188,10 @@ fn directive_lines(text: &str) -> Vec<Line> {
             .filter(|(_, rest)| !body.starts_with("#SLURM") || rest.trim_start().starts_with("-"));
         if let Some((dialect, rest)) = directive.filter(is_apart) {
             let mut rest = rest.to_owned();
-            while dialect == Dialect::Pbs && rest.ends_with('\\') {
-                rest.pop();
+            while dialect == Dialect::Pbs
+                && let Some(start) = rest.trim_end().strip_suffix('\\')
+            {
+                rest.truncate(start.len());
                 rest += lines.next().map_or("", |(_, more)| more);
             }
             found.push(Line {

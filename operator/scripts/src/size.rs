@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use berth_crds::{HpcJobSpec, quantity};
+use berth_crds::{HpcJobSpec, limits, quantity};
 
 use crate::Reading;
 
@@ -51,7 +51,7 @@ impl Size {
         spec.tasks = self
             .tasks
             .or(by_nodes)
-            .filter(|&it| it <= 1_000_000)
+            .filter(|&it| it <= limits::TASKS)
             .ok_or("a job has 1,000,000 tasks at most")?;
         spec.tasks_per_node = match (&self.nodes, self.tasks) {
             (None, _) => self.tasks_per_node,
@@ -110,6 +110,9 @@ pub(crate) fn provide(needs: &Needs, gpu: &str, spec: &mut HpcJobSpec) -> Readin
         };
         let each = spec.tasks_per_node.or(node_count(spec).map(|_| spec.tasks));
         let need = match (&name[..], per, each) {
+            ("cpu", Per::Node, Some(each)) if amount < each.into() => {
+                return Err(format!("{each} tasks on a node are too many for its cores"));
+            }
             ("cpu", Per::Node, Some(each)) => (amount / u64::from(each), Per::Task),
             ("cpu", Per::Node, None) => {
                 return Err("to divide a node's cores, say how many tasks it has".into());

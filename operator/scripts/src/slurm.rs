@@ -254,8 +254,7 @@ impl Reader<'_> {
     }
 
     fn count_tasks_by_gpus(&self, request: &mut Request) -> Reading {
-        let tasks =
-            |gpus: u64| u32::try_from(gpus * u64::from(self.tasks_per_gpu.unwrap_or(1))).ok();
+        let tasks = |gpus: u64| Some((gpus as u32).saturating_mul(self.tasks_per_gpu.unwrap_or(1)));
         let size = &mut request.size;
         match (request.needs.get(&request.gpu), size.tasks, size.tasks_per_node) {
             (Some(&(gpus, Per::Job)), given, None) if given.is_none() || given == tasks(gpus) => {

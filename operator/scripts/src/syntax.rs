@@ -8,6 +8,9 @@ use crate::Reading;
 pub const DASHES: [char; 5] = ['-', '\u{2010}', '\u{2013}', '\u{2014}', '\u{2212}'];
 const CURLY_QUOTES: [char; 4] = ['\u{2018}', '\u{2019}', '\u{201c}', '\u{201d}'];
 
+/// Of a script. Each keeps a copy of its words, and some take milliseconds to read.
+const MAX_OPTIONS: usize = 500;
+
 #[derive(Clone, Debug)]
 pub struct Opt {
     pub line: usize,
@@ -22,6 +25,12 @@ impl Opt {
     pub fn new(name: &'static str, value: &str, written: &[String]) -> Self {
         Self { line: 0, name, value: value.into(), written: written.join(" ") }
     }
+}
+
+pub fn within_limit(options: usize) -> Reading {
+    (options <= MAX_OPTIONS)
+        .then_some(())
+        .ok_or_else(|| format!("a script has {MAX_OPTIONS} options at most"))
 }
 
 /// Splits as a shell would, but expands nothing.
@@ -92,6 +101,7 @@ pub fn getopt(words: &[String], table: &'static str) -> Reading<Vec<Opt>> {
                     option,
                     Some(cluster.as_str()).filter(|rest| option.may_have_value && !rest.is_empty()),
                 ));
+                within_limit(options.len() + given.len())?;
                 if option.may_have_value {
                     break;
                 }

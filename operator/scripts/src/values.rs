@@ -3,14 +3,14 @@
 use berth_crds::{
     HostList, IndexList, Walltime,
     hpc_job::{Array, Dependency, Outcome, Signal, SignalName},
-    quantity,
+    limits, quantity,
 };
 use itertools::Itertools;
 
 use crate::Reading;
 
-/// The most tasks that a job may have, and so the most of anything that is counted.
-const MAX_COUNT: u32 = 1_000_000;
+/// Nothing that is counted can be more than a job's tasks.
+const MAX_COUNT: u32 = limits::TASKS;
 
 /// A pod's deadline holds 2^31 seconds, and a walltime four digits of days.
 const MAX_SECONDS: u64 = 9999 * 86_400;
@@ -29,6 +29,10 @@ pub fn count(text: &str) -> Reading<u32> {
         .ok()
         .filter(|&it| it > 0)
         .ok_or_else(|| expected(text, "a number from 1 to 1000000"))
+}
+
+pub fn at_most(most: usize, what: &str, count: usize) -> Reading {
+    (count <= most).then_some(()).ok_or_else(|| format!("a job has {most} {what} at most"))
 }
 
 pub fn expected(text: &str, what: &str) -> String {
@@ -123,7 +127,10 @@ pub fn feature(text: &str) -> Reading<String> {
 }
 
 pub fn hosts(text: &str) -> Reading<HostList> {
-    let is_plain = !text.is_empty()
+    if text.len() > limits::LIST {
+        return Err(format!("a host list has {} characters at most: use ranges", limits::LIST));
+    }
+    let is_plain = text.contains(|it: char| it.is_ascii_alphanumeric())
         && text.chars().all(|it| it.is_ascii_alphanumeric() || "-.,[] ".contains(it));
     let list = is_plain
         .then(|| text.to_ascii_lowercase())

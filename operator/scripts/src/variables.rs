@@ -32,8 +32,10 @@ pub fn of(request: &mut Request, spec: &HpcJobSpec, submitter: &Submitter) -> Ve
         .get("cpu")
         .and_then(|it| quantity::amount("cpu", it))
         .map_or(1, |it| (it / 1000).max(1));
-    let threads =
-        ("OMP_NUM_THREADS", text(u64::from(spec.tasks) * task_cores).filter(|_| is_threaded));
+    let threads = (
+        "OMP_NUM_THREADS",
+        text(task_cores.saturating_mul(spec.tasks.into())).filter(|_| is_threaded),
+    );
     let mut all: BTreeMap<_, _> = implied
         .into_iter()
         .chain([threads])
@@ -60,7 +62,7 @@ fn of_slurm(request: &Request, spec: &HpcJobSpec) -> Variables {
     let on_each_node = spec.tasks_per_node.or(size::node_count(spec).map(|_| spec.tasks));
     let of_tasks = amount(&spec.resources, &request.gpu)
         .zip(on_each_node)
-        .map(|(each, tasks)| each * u64::from(tasks));
+        .map(|(each, tasks)| each.saturating_mul(tasks.into()));
     let is_counted = request.size.tasks.is_some() || request.size.tasks_per_node.is_some();
     let [first, last, step] = extent(spec);
     vec![

@@ -1,5 +1,6 @@
 //! Scripts in, specs out.
 
+mod fuzz;
 mod grid_engine;
 mod pbs;
 mod slurm;

@@ -41,7 +41,9 @@ fn each_system_reads_the_lines_that_it_would() {
             );
         }
     }
-    assert_eq!(submit("#PBS -l nodes=2\\\n:ppn=3\n").unwrap().0["tasks"], 6);
+    for end in ["\n", " \n"] {
+        assert_eq!(submit(format!("#PBS -l nodes=2\\{end}:ppn=3\n")).unwrap().0["tasks"], 6);
+    }
 }
 
 #[test]
@@ -49,6 +51,7 @@ fn what_cannot_be_read_says_why() {
     assert!(error(b"#!/bin/sh\necho \xe9\n").starts_with("line 2: this is not UTF-8"));
     assert!(error(b"\x7fELF\0\0").contains("put `--` before it"));
     assert!(error("echo\n".repeat(20_000)).contains("65,536"));
+    assert!(error("#!/bin/sh\n\u{200b}#SBATCH -n 2\n").starts_with("line 2: an invisible"));
     assert!(error(" \n").contains("empty"));
     assert!(error("#SBATCH -n 1\n#PBS -N a\n").contains("--dialect"));
     assert!(error("#BSUB -n 4\n").contains("#BSUB"));
