@@ -1,13 +1,15 @@
-use std::fs;
 use std::sync::Arc;
+use std::{fs, io};
 
-use berth_agent::keys::{AUTHORITY_FILE, PEER_NAME};
-use rustls::pki_types::CertificateDer;
+use berth_agent::keys::{AUTHORITY_FILE, CERTIFICATE_FILE, PEER_NAME, PRIVATE_KEY_FILE};
+use rustls::client::WantsClientCert;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::harness::{Attempt, Process, exited, soon};
 
@@ -17,6 +19,20 @@ async fn assert_undisturbed(attempt: &Attempt, leader: Process, worker: Process)
     assert_eq!(launch.outcome().await, exited(0, "fine\n"));
     assert_eq!(leader.outcome().await, exited(0, ""));
     assert_eq!(worker.outcome().await, exited(0, ""));
+}
+
+fn trusting(attempt: &Attempt) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(attempt.path(AUTHORITY_FILE)).unwrap()).unwrap();
+    #[expect(deprecated, reason = "ring is the provider that the agent uses")]
+    let builder =
+        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots)
+}
+
+async fn call_worker(attempt: &Attempt, config: ClientConfig) -> io::Result<TlsStream<TcpStream>> {
+    let socket = TcpStream::connect(attempt.pods[1]).await?;
+    TlsConnector::from(Arc::new(config)).connect(PEER_NAME.try_into().unwrap(), socket).await
 }
 
 #[tokio::test]
@@ -54,21 +70,25 @@ async fn a_leader_does_not_enlist_another_jobs_worker() {
 #[tokio::test]
 async fn a_caller_with_no_certificate_is_refused() {
     let (attempt, leader, worker) = Attempt::running().await;
-    let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(attempt.path(AUTHORITY_FILE)).unwrap()).unwrap();
-    #[expect(deprecated, reason = "ring is the provider that the agent uses")]
-    let anonymous =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-
-    let socket = TcpStream::connect(attempt.pods[1]).await.unwrap();
-    let handshake =
-        TlsConnector::from(Arc::new(anonymous)).connect(PEER_NAME.try_into().unwrap(), socket);
+    let handshake = call_worker(&attempt, trusting(&attempt).with_no_client_auth());
     let refusal = soon("a refusal", async { handshake.await?.read_u8().await }).await.unwrap_err();
     assert!(refusal.to_string().contains("CertificateRequired"), "{refusal}");
+    assert_undisturbed(&attempt, leader, worker).await;
+}
+
+#[tokio::test]
+async fn a_frame_that_is_too_long_or_spoilt_is_hung_up_on() {
+    let (attempt, leader, worker) = Attempt::running().await;
+    let chain = vec![CertificateDer::from_pem_file(attempt.path(CERTIFICATE_FILE)).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(attempt.path(PRIVATE_KEY_FILE)).unwrap();
+    let member = trusting(&attempt).with_client_auth_cert(chain, key).unwrap();
+    // A length of 1 MiB and a byte, and a whole frame that claims a gang of 2^32 pods.
+    for bytes in [&[0, 16, 0, 1][..], &[0, 0, 0, 6, 0, 128, 128, 128, 128, 16]] {
+        let mut stream = call_worker(&attempt, member.clone()).await.unwrap();
+        stream.write_all(bytes).await.unwrap();
+        stream.flush().await.unwrap();
+        soon("a hang-up", stream.read_u8()).await.unwrap_err();
+    }
     assert_undisturbed(&attempt, leader, worker).await;
 }
 

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use crate::harness::{Attempt, Outcome, Process, exited};
 
 /// Runs a script on n1 with two slots and n2 with one. No mpirun is on its PATH.
-async fn run(dialect: &str, script: &str) -> Outcome {
+pub async fn run(dialect: &str, script: &str) -> Outcome {
     let (_attempt, _worker, leader) = start(dialect, script);
     leader.outcome().await
 }

@@ -6,6 +6,7 @@ mod gang;
 mod harness;
 mod install;
 mod launch;
+mod limits;
 mod output;
 mod run;
 mod termination;

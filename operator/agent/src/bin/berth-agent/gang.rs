@@ -16,6 +16,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// At least one pod. The first is the leader.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "Vec<Member>")]
 pub struct Gang(Vec<Member>);
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -75,6 +76,14 @@ impl FromStr for Gang {
             ensure!(addresses.insert(address), "{address} is listed twice");
             members.push(member);
         }
+        members.try_into()
+    }
+}
+
+impl TryFrom<Vec<Member>> for Gang {
+    type Error = Error;
+
+    fn try_from(members: Vec<Member>) -> Result<Self> {
         ensure!(!members.is_empty(), "no pod is listed");
         Ok(Self(members))
     }
@@ -120,5 +129,21 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Gang>().unwrap_err().to_string(), complaint);
         }
+    }
+
+    #[test]
+    fn a_message_cannot_bring_a_gang_with_no_leader() {
+        assert!(postcard::from_bytes::<Gang>(&[0]).is_err());
+    }
+
+    #[test]
+    fn fuzz_lists() {
+        let samples = &["10.0.0.9 2\nfd00::1 3\n", "10.0.0.1 2 n1 8\n10.0.0.2 1 n2 4"];
+        berth_fuzz::Fuzz { cases: 3000, samples, tokens: ". : :: n" }.text(|text| {
+            let Ok(gang) = text.parse::<Gang>() else { return false };
+            let addresses: HashSet<_> = gang.members().iter().map(|it| it.address).collect();
+            assert_eq!(addresses.len(), text.lines().filter(|it| !it.trim().is_empty()).count());
+            true
+        });
     }
 }

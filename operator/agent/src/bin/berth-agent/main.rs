@@ -24,6 +24,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use berth_agent::contract::{FAILURE_CODE, FAILURE_PREFIX};
+use berth_crds::limits::excerpt;
 use clap::Parser;
 
 use crate::batch::{scontrol, srun};
@@ -39,7 +40,10 @@ fn main() -> ExitCode {
         || Vec::from_iter(env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
     let (outcome, failure) = match name {
         launch::STAND_IN => (block_on(launch::call(StandIn::parse())), launch::UNREACHABLE),
-        srun::NAME => (block_on(srun::run(srun::Options::of(env::args_os()))), 1),
+        srun::NAME => {
+            let options = srun::Options::of(env::args_os()).unwrap_or_else(|error| error.exit());
+            (block_on(srun::run(options)), 1)
+        }
         srun::NODE_NAME => (block_on(srun::run_node(&words())), 1),
         srun::TASK_NAME => (block_on(srun::task::run()), 1),
         scontrol::NAME => (scontrol::run(&words()), 1),
@@ -73,7 +77,8 @@ fn agent(options: Agent) -> u8 {
         }
     });
     outcome.unwrap_or_else(|error| {
-        let line = format!("{FAILURE_PREFIX}{error:#}");
+        // A kubelet keeps only the end of a long message, and the prefix would be lost.
+        let line = format!("{FAILURE_PREFIX}{}", excerpt(&format!("{error:#}"), 2000));
         // Outside a pod there is no such file, and the line below has to do.
         let _ = fs::write(&options.termination_log, &line);
         eprintln!("{line}");

@@ -33,3 +33,30 @@ pub struct Launch {
 /// The worker is ready to launch ranks.
 #[derive(Deserialize, Serialize)]
 pub struct Joined;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_requests() {
+        let launch = Launch {
+            script: "orted -mca ess".into(),
+            directory: Some("/work".into()),
+            variables: vec![("A".into(), "1".into())],
+        };
+        let gang = "10.0.0.1 2 n1 8\nfd00::1 1 n2 4".parse().unwrap();
+        let encode = |request: &Request| postcard::to_vec(request).unwrap();
+        let samples = &[Request::Join(gang), Request::Launch(launch)].each_ref().map(encode);
+        berth_fuzz::Fuzz { cases: 5000, samples, tokens: "\u{1} \u{7f} \u{10ffff}" }.bytes(
+            |frame| {
+                let Ok(request) = postcard::from_bytes::<Request>(frame) else { return false };
+                assert!(encode(&request).len() <= frame.len());
+                if let Request::Join(gang) = request {
+                    assert_eq!(gang.workers().len() + 1, gang.members().len());
+                }
+                true
+            },
+        );
+    }
+}

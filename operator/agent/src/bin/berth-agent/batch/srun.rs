@@ -59,7 +59,7 @@ pub async fn run(options: Options) -> Result<u8> {
             "srun: warning: mpirun stops all tasks when one fails, unless you add --mpi=none"
         );
     }
-    if wish.tasks > 1 && wish.task_gpus == 0 && options.gpus > Some(0) {
+    if wish.tasks > 1 && wish.task_gpus == 0 && options.gpus() > Some(0) {
         eprintln!(
             "srun: warning: these tasks see all of their nodes' GPUs, unless you give --gpus-per-task"
         );

@@ -79,6 +79,13 @@ impl Sender {
     /// Returns once the kernel has taken the message, so a slow peer slows the sender.
     pub async fn send(&self, message: &impl Serialize) -> io::Result<()> {
         let frame = postcard::to_vec(message).map_err(io::Error::other)?;
+        if frame.len() > MAX_FRAME {
+            let limit = MAX_FRAME >> 20;
+            let cause = format!(
+                "a command with its exported variables, or a gang's list, is over {limit} MiB"
+            );
+            return Err(io::Error::other(cause));
+        }
         self.0.lock().await.send(Bytes::from(frame)).await
     }
 }

@@ -5,7 +5,7 @@ use std::env;
 use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
-use berth_crds::HostList;
+use berth_crds::{HostList, hostlist, limits};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,10 @@ use super::Options;
 use super::task::STEP_VARIABLE;
 use crate::allocation::Allocation;
 
-const MAX_TASKS: u32 = 1_000_000;
+const MAX_TASKS: u32 = limits::TASKS;
+
+/// Each task is a process and each GPU is listed, whatever `--overcommit` or a variable says.
+const MAX_ON_A_NODE: u32 = 4096;
 
 /// Of a node, if no variable says.
 const MAX_GPUS: u32 = 64;
@@ -50,8 +53,8 @@ impl Wish {
             |list: &Option<HostList>| list.as_ref().map(|it| it.names().collect::<HashSet<_>>());
         let (included, excluded) = (names(&options.nodelist), names(&options.exclude));
         let hosts: HashSet<_> = gang.members().iter().map(|member| &member.host).collect();
-        let strangers =
-            included.iter().flatten().filter(|name| !hosts.contains(name)).sorted().join(",");
+        let strangers = included.iter().flatten().filter(|name| !hosts.contains(name));
+        let strangers = hostlist::abridge(strangers.map(String::as_str));
         ensure!(strangers.is_empty(), "this job has no node named {strangers}");
         let cores = gang.members().iter().enumerate().map(|(nth, member)| {
             let is_open = nth >= options.relative
@@ -78,6 +81,10 @@ impl Wish {
                 .unwrap_or_else(|| gang.members().iter().map(|it| it.slots.get()).sum()),
         };
         ensure!(tasks <= MAX_TASKS, "a step has {MAX_TASKS} tasks at most");
+        ensure!(
+            span == 0 || tasks.div_ceil(span) <= MAX_ON_A_NODE,
+            "a step has {MAX_ON_A_NODE} tasks on a node at most"
+        );
         let exported =
             ["SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK"].into_iter().find_map(inherited);
         let slots = gang.members().iter().map(|it| it.slots.get()).collect_vec();
@@ -88,7 +95,7 @@ impl Wish {
         };
         // A step within a step keeps its parent's GPUs.
         let task_gpus = options
-            .gpus
+            .gpus()
             .filter(|_| tasks == 1)
             .or(options.gpus_per_task)
             .filter(|_| env::var_os(STEP_VARIABLE).is_none());
@@ -100,7 +107,7 @@ impl Wish {
                 .unwrap_or(*task_cores)
                 .get(),
             task_gpus: task_gpus.unwrap_or(0),
-            gpus: slots.iter().map(|it| gpus(it).unwrap_or(MAX_GPUS)).collect(),
+            gpus: slots.iter().map(|it| gpus(it).unwrap_or(MAX_GPUS).min(MAX_ON_A_NODE)).collect(),
             usual: Some(slots).filter(|it| {
                 it.iter().sum::<u32>() == tasks && nodes.is_none_or(|nodes| nodes == all)
             }),
@@ -158,6 +165,8 @@ impl Wish {
 
 #[cfg(test)]
 mod tests {
+    use berth_fuzz::Fuzz;
+
     use super::*;
 
     fn place(tasks: u32, nodes: Option<u32>, taken: &[u32]) -> Option<Vec<u32>> {
@@ -184,5 +193,32 @@ mod tests {
         assert_eq!(place(1, None, &[8, 8]), Some(vec![0, 0, 1]));
         assert_eq!(place(2, Some(2), &[8, 8]), None);
         assert_eq!(place(10, None, &[]), None);
+    }
+
+    #[test]
+    fn fuzz_a_step_gets_its_tasks_within_the_job() {
+        let gang = "10.0.0.1 4 n1 8\n10.0.0.2 4 n2 8\n10.0.0.3 1 n3 2".parse().unwrap();
+        let allocation =
+            Allocation::new(gang, [10, 0, 0, 1].into(), NonZeroU32::MIN, &Default::default());
+        let samples = &[
+            "srun -n4 -N2-3 -c 2 -l -K1 --mpi=none ./solver -K1 -n 5",
+            "srun --ntasks-per-node=2 -w n[1-2] -x n3 --gpus-per-task 2 --export=ALL,A=1 -- a -- b",
+            "srun -n 1 -r 1 --gres=tmp:1G,gpu:a100:2 --cpu-bind=cores -o out-%3t a",
+            "srun -O -n 100 -c 3 a",
+        ];
+        let tokens = "- -- -n -N -c -O -G -K0 = , : [ ] gpu";
+        Fuzz { cases: 1000, samples, tokens }.text(|text| {
+            let Ok(options) = Options::of(text.split(' ').map(Into::into)) else { return false };
+            assert!(text.ends_with(options.words.join(" ".as_ref()).to_str().unwrap()));
+            let Ok(wish) = Wish::new(&options, &allocation) else { return false };
+            let placed = wish.place(&[]).unwrap();
+            assert_eq!(placed.iter().sum::<u32>(), options.ntasks.map_or(wish.tasks, Into::into));
+            for (&tasks, member) in placed.iter().zip(allocation.gang.members()) {
+                let held = wish.hold(tasks, None);
+                assert!(options.overcommit || held.cores <= member.cores);
+                assert!(held.gpus.len() <= MAX_GPUS as usize);
+            }
+            true
+        });
     }
 }

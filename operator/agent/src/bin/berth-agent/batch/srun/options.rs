@@ -1,7 +1,7 @@
 //! The options of Slurm's `srun` that have a meaning within an allocation.
 
 use std::ffi::OsString;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, ParseIntError};
 use std::path::PathBuf;
 
 use berth_crds::HostList;
@@ -79,9 +79,13 @@ pub struct Options {
     #[arg(long, env = "SLURM_GPUS_PER_TASK")]
     pub gpus_per_task: Option<u32>,
 
-    /// The GPUs of a step of one task, as in gpu:2. A larger step sees all
-    #[arg(long, short = 'G', aliases = ["gres", "gpus-per-node"], value_parser = gpu_count)]
-    pub gpus: Option<u32>,
+    /// The GPUs of a step of one task, as in 2 or a100:2. A larger step sees all
+    #[arg(long, short = 'G', alias = "gpus-per-node", value_parser = gpu_count)]
+    gpus: Option<u32>,
+
+    /// The same, as in gpu:2
+    #[arg(long, value_parser = gpus_among)]
+    gres: Option<u32>,
 
     #[command(flatten)]
     unused: Unused,
@@ -129,15 +133,19 @@ struct Unused(Vec<&'static str>);
 
 impl Options {
     /// To getopt, `-K1` gives an optional value. To clap, it would be two options.
-    pub fn of(words: impl Iterator<Item = OsString>) -> Self {
+    pub fn of(words: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
         let words: Vec<_> = words.collect();
         let mended = words.iter().map(|word| match word.to_str() {
             Some(flag @ ("-K0" | "-K1")) => flag.replace('K', "K=").into(),
             _ => word.clone(),
         });
-        let mut options = Self::parse_from(mended);
+        let mut options = Self::try_parse_from(mended)?;
         options.words = words[words.len() - options.words.len()..].into();
-        options
+        Ok(options)
+    }
+
+    pub fn gpus(&self) -> Option<u32> {
+        self.gpus.or(self.gres)
     }
 
     pub fn warn_of_the_unused(&self) {
@@ -178,13 +186,40 @@ impl FromArgMatches for Unused {
     }
 }
 
-fn least(range: &str) -> Result<NonZeroU32, std::num::ParseIntError> {
+fn least(range: &str) -> Result<NonZeroU32, ParseIntError> {
     range.split_once('-').map_or(range, |(least, _)| least).parse()
 }
 
-/// As in `2`, `gpu` or `tmp:1G,gpu:a100:2`.
-fn gpu_count(text: &str) -> Result<u32, std::convert::Infallible> {
-    let count = |item: &str| item.rsplit(':').next()?.parse().ok();
-    let named = text.split(',').find(|item| item.split(':').next() == Some("gpu"));
-    Ok(named.map(|item| count(item).unwrap_or(1)).or(text.parse().ok()).unwrap_or(0))
+/// As in `2`, `a100` or `a100:2`.
+fn gpu_count(text: &str) -> Result<u32, ParseIntError> {
+    match text.rsplit_once(':').map_or(text, |(_, last)| last) {
+        model if model.contains(char::is_alphabetic) => Ok(1),
+        count => count.parse(),
+    }
+}
+
+/// As in `gpu` or `tmp:1G,gpu:a100:2`.
+fn gpus_among(resources: &str) -> Result<u32, ParseIntError> {
+    let named = resources.split(',').find(|item| item.split(':').next() == Some("gpu"));
+    named.map_or(Ok(0), gpu_count)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gpus_are_counted_with_or_without_their_type_and_never_guessed() {
+        let gpus = |flag| Options::of(["srun", flag, "a"].map(OsString::from).into_iter());
+        for (flag, count) in [
+            ("-G2", 2),
+            ("--gpus=a100:2", 2),
+            ("--gres=gpu:2080ti", 1),
+            ("--gres=tmp:3,gpu:a100:2", 2),
+            ("--gres=tmp:3", 0),
+        ] {
+            assert_eq!(gpus(flag).unwrap().gpus(), Some(count), "{flag}");
+        }
+        assert!(gpus("--gpus=99999999999").is_err() && gpus("--gres=gpu:99999999999").is_err());
+    }
 }

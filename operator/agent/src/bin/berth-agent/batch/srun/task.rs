@@ -26,6 +26,9 @@ pub const RANK_VARIABLE: &str = "BERTH_STEP_RANK";
 /// Where srun itself, Open MPI and Hydra put a task's rank.
 const RANK_VARIABLES: [&str; 3] = [RANK_VARIABLE, "OMPI_COMM_WORLD_RANK", "PMI_RANK"];
 
+/// Linux opens no longer path.
+const LONGEST_PATH: usize = 4096;
+
 /// It travels in a variable, where neither a shell nor mpirun can take the command for its own.
 #[derive(Deserialize, Serialize)]
 pub struct Step {
@@ -131,7 +134,9 @@ pub async fn run() -> Result<u8> {
 fn expand(pattern: &str, rank: u32, node: usize, host: &str) -> String {
     let (mut path, mut rest) = (String::new(), pattern);
     let variable = |name| env::var(name).unwrap_or_default();
-    while let Some((before, after)) = rest.split_once('%') {
+    while path.len() <= LONGEST_PATH
+        && let Some((before, after)) = rest.split_once('%')
+    {
         let symbol = after.trim_start_matches(|it: char| it.is_ascii_digit());
         let width = after[..after.len() - symbol.len()].parse().unwrap_or(0).min(10);
         let padded = |number: String| format!("{number:0>width$}");
@@ -154,4 +159,23 @@ fn expand(pattern: &str, rank: u32, node: usize, host: &str) -> String {
         (path, rest) = (path + before + &value, &symbol[1..]);
     }
     path + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_patterns_of_file_names() {
+        let (samples, host) = (&["out/%3t-%n.%N", "%10t-%N%N.err"], "n".repeat(63));
+        berth_fuzz::Fuzz { cases: 3000, samples, tokens: "% %% %N %t %j %9" }.text(|pattern| {
+            let path = expand(pattern, 7, 1, &host);
+            assert!(path.len() <= pattern.len() + LONGEST_PATH + host.len());
+            assert!(path.starts_with(pattern.split('%').next().unwrap()));
+            if pattern.len() < LONGEST_PATH {
+                assert_eq!(expand(&pattern.replace('%', "%%"), 7, 1, &host), pattern);
+            }
+            !path.contains('%')
+        });
+    }
 }
