@@ -136,4 +136,16 @@ mod tests {
         assert_eq!(names("n[1-2],log..."), ["n1", "n2"]);
         assert_eq!(names(""), [""; 0]);
     }
+
+    #[test]
+    fn fuzz_a_list_that_is_cut_short_names_no_other_node() {
+        let samples = &["r[1-40]n[1,3-5,10],login"];
+        berth_fuzz::Fuzz { cases: 500, samples, tokens: "[ ] , - n" }.text(|text| {
+            let Ok(list) = text.parse::<HostList>() else { return false };
+            let all = list.names().take(500).filter(|it| !it.ends_with('.')).collect_vec();
+            let abridged = berth_crds::hostlist::abridge(all.iter().map(String::as_str));
+            assert!(names(&abridged).iter().all(|name| all.contains(name)), "{abridged}");
+            true
+        });
+    }
 }

@@ -1,5 +1,6 @@
 //! `berth logs`, and the output of `--wait`.
 
+mod lines;
 mod stream;
 
 use std::collections::HashSet;

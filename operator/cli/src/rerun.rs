@@ -50,7 +50,8 @@ impl Options {
                 status.array.as_ref().map(|it| it.succeeded_set.0.clone()).unwrap_or_default();
             let left = Indices(&array.indices.indices.0 - succeeded);
             ensure!(!left.is_empty(), "every index of {name} succeeded");
-            array.indices = IndexList::try_from(left.abridge(usize::MAX))?;
+            array.indices = IndexList::try_from(left.abridge(usize::MAX))
+                .context("the indices that are left are too scattered for one job")?;
         }
         // The jobs that it waited for may have expired since.
         spec.after = spec.after.iter().filter(|it| !spec.has_met(it, status)).cloned().collect();

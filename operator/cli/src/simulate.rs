@@ -11,11 +11,15 @@ use anyhow::{Context, Result, ensure};
 use berth_controller::policy::HALF_LIFE;
 use berth_crds::{Delay, HostList, Walltime, hpc_job::Placement};
 use berth_simulator::{
-    Cluster, Log, Policy, Report, Schedule, Workload, read_placement, read_text, replay,
+    Cluster, Log, Policy, Report, Schedule, Workload, read_exact_text, read_placement, read_text,
+    replay,
 };
 use clap::{Args, ValueEnum, value_parser};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
+
+/// `kubectl get` prints some 20 KiB for a node.
+const CLUSTER_MEBIBYTES: u64 = 256;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -135,7 +139,8 @@ impl Options {
     fn cluster(&self, log: &Log) -> Result<Cluster> {
         let cluster = match &self.cluster {
             Some(path) => {
-                let yaml = read_text(path).with_context(|| cannot("read", path))?;
+                let yaml = read_exact_text(path, CLUSTER_MEBIBYTES)
+                    .with_context(|| cannot("read", path))?;
                 let mut cluster = Cluster::from_manifests(&yaml, self.queue.as_deref())
                     .with_context(|| cannot("use", path))?;
                 for (nodes, factor) in &self.slow {
@@ -145,11 +150,9 @@ impl Options {
                 }
                 cluster
             }
-            None => Cluster::flat(
-                self.cores
-                    .or(log.max_procs)
-                    .context("the log has no MaxProcs header: give --cores or --cluster")?,
-            ),
+            None => Cluster::flat(self.cores.or(log.max_procs).context(
+                "the log has no MaxProcs header with a whole number: give --cores or --cluster",
+            )?),
         };
         Ok(cluster.reserving_after(self.reserve_after).with_half_life(self.half_life))
     }

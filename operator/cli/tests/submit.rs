@@ -98,6 +98,18 @@ fn a_flag_replaces_its_own_directive_and_what_follows_from_it_and_no_other() {
 }
 
 #[test]
+fn vast_amounts_do_not_wrap_around_when_tasks_are_added_up() {
+    for (directives, flags, name) in [
+        ("#SBATCH -N 1 -n 6", "--resource nvidia.com/gpu=9E", "SLURM_GPUS_ON_NODE"),
+        ("#$ -pe smp 9000", "-c 9E", "OMP_NUM_THREADS"),
+    ] {
+        let (job, _) = dry_run(&[("job.sh", directives)], &format!("job.sh {flags}"));
+        let variable = json!({"name": name, "value": u64::MAX.to_string()});
+        assert!(job["spec"]["env"].as_array().unwrap().contains(&variable), "{job}");
+    }
+}
+
+#[test]
 fn words_and_chosen_variables_reach_the_job_as_typed() {
     let (job, _) = dry_run(&[], "--tasks 4 -e WANTED -e A=b,c -- /opt/mpirun $(X) $$");
     let spec = &job["spec"];

@@ -10,10 +10,7 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
 
-pub use self::{
-    manifests::{read_placement, read_strictly},
-    model::Model,
-};
+pub use self::{manifests::read_placement, model::Model};
 
 pub struct Cluster {
     pub(crate) layout: Layout,
@@ -35,7 +32,7 @@ pub struct Cluster {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
-    #[error("it is not YAML: {0}")]
+    #[error("{0}")]
     Syntax(String),
     #[error("{0} is not a Node, Namespace, NodeClass, Queue, Account, License or HpcJob manifest")]
     Kind(String),
@@ -47,6 +44,10 @@ pub enum ClusterError {
         "none of its {0} Nodes has cores that the queue can use: see their allocatable cpu, labels, taints and readiness"
     )]
     NoNodes(usize),
+    #[error("it has no Nodes")]
+    Empty,
+    #[error("it has more than {0} objects of kind {1}")]
+    TooMany(usize, String),
     #[error("it has no Node named {0}")]
     NoNode(String),
 }
@@ -80,6 +81,9 @@ impl Cluster {
     /// that no other routes to.
     pub fn from_manifests(yaml: &str, queue: Option<&str>) -> Result<Self, ClusterError> {
         let (mut manifests, models) = manifests::parse(yaml)?;
+        if manifests.nodes.is_empty() {
+            return Err(ClusterError::Empty);
+        }
         let wanted = queue.unwrap_or(queue::DEFAULT);
         if manifests.queues.is_empty() && queue.is_none() {
             manifests.queues.push(Queue::new(wanted, QueueSpec::default()));

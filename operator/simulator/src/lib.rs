@@ -12,15 +12,17 @@ mod schedule;
 mod swf;
 mod text;
 mod workload;
+mod yaml;
 
 pub use self::{
-    cluster::{Cluster, ClusterError, read_placement, read_strictly},
+    cluster::{Cluster, ClusterError, read_placement},
     figures::{Figures, extra_domains},
     policy::Policy,
     replay::replay,
     report::Report,
     schedule::{Attempt, Fate, Schedule},
     swf::{Log, Record, SwfError},
-    text::read_text,
+    text::{read_exact_text, read_text},
     workload::{Job, Workload},
+    yaml::read_object,
 };

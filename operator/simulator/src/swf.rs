@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use berth_crds::limits::quoted;
 use itertools::Itertools;
 
 use crate::{Fate, Schedule, Workload};
@@ -42,10 +43,10 @@ pub struct Record<'a> {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SwfError {
     #[error(
-        "line {line} has {found} fields, but an SWF record has {FIELDS}, with spaces between them. A comment starts with ';'"
+        "line {line} has {found} fields, but an SWF record has {FIELDS}, with spaces between them. A comment starts with ';'. The line is {text}"
     )]
-    FieldCount { line: usize, found: usize },
-    #[error("line {line}, field {field}: {text:?} is not a number up to {MAX_VALUE}")]
+    FieldCount { line: usize, found: usize, text: String },
+    #[error("line {line}, field {field}: {text} is not a number up to {MAX_VALUE}")]
     NotANumber { line: usize, field: usize, text: String },
     #[error("it has no job records")]
     Empty,
@@ -56,11 +57,14 @@ impl<'a> Log<'a> {
         let mut log = Self::default();
         for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
             let (fields, comment) = line.split_once(';').unwrap_or((line, ""));
-            if let Some(size) = comment.trim_start().strip_prefix("MaxProcs:") {
-                log.max_procs = size.trim().parse().ok().filter(|&cores| cores > 0);
-            }
-            if let Some(time) = comment.trim_start().strip_prefix("UnixStartTime:") {
-                log.start_time = time.trim().parse().ok();
+            if let Some((header, value)) = comment.split_once(':') {
+                // A remark may follow it.
+                let value = value.split_whitespace().next().and_then(|it| it.parse().ok());
+                match header.trim() {
+                    "MaxProcs" => log.max_procs = value.filter(|&cores| cores > 0),
+                    "UnixStartTime" => log.start_time = value,
+                    _ => {}
+                }
             }
             if !fields.trim().is_empty() {
                 log.records.push(Record::parse(fields, number)?);
@@ -73,19 +77,16 @@ impl<'a> Log<'a> {
 impl<'a> Record<'a> {
     fn parse(text: &'a str, line: usize) -> Result<Self, SwfError> {
         let Some(fields) = text.split_whitespace().collect_array::<FIELDS>() else {
-            return Err(SwfError::FieldCount { line, found: text.split_whitespace().count() });
+            let found = text.split_whitespace().count();
+            return Err(SwfError::FieldCount { line, found, text: quoted(text) });
         };
         // Fields count from 1, and some logs write fractions of a second.
         let known = |field: usize| match fields[field - 1].parse::<f64>() {
             Ok(value) if value <= MAX_VALUE => Ok((value >= 0.0).then(|| value.ceil() as u32)),
-            _ => Err(SwfError::NotANumber {
-                line,
-                field,
-                text: fields[field - 1].chars().take(40).collect(),
-            }),
+            _ => Err(SwfError::NotANumber { line, field, text: quoted(fields[field - 1]) }),
         };
         let positive = |field| Ok(known(field)?.filter(|&value| value > 0));
-        let name = |field: usize| fields[field - 1].parse().ok();
+        let name = |field: usize| whole(fields[field - 1]);
         Ok(Self {
             text,
             submit: known(2)?,
@@ -105,6 +106,12 @@ impl<'a> Record<'a> {
             },
         })
     }
+}
+
+/// A table that has been through pandas or a spreadsheet has `3.0` for 3.
+fn whole(text: &str) -> Option<u32> {
+    let padded = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|it| it == b'0'));
+    padded.map_or(text, |(number, _)| number).parse().ok()
 }
 
 impl Schedule {

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::{Api, api::LogParams};
 
+use super::lines::Lines;
 use crate::{
     cluster::{describe, is_refusal},
     print,
@@ -23,9 +24,6 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// How often in a row the log of a pod that has ended may fail to be read.
 const TRIES: u32 = 4;
 
-/// A longer line is passed on in pieces, and other pods' lines may come between them.
-const LONGEST_LINE: usize = 1 << 20;
-
 pub struct Log {
     api: Api<Pod>,
     pod: String,
@@ -33,14 +31,6 @@ pub struct Log {
     tail: Option<u32>,
     /// The kubelet's stamp on the last line that was printed.
     reached: Option<Timestamp>,
-}
-
-/// Where a connection is in its log.
-#[derive(Default)]
-struct Cursor {
-    /// Lines up to this stamp came by an earlier connection.
-    repeats_until: Option<Timestamp>,
-    is_within_a_line: bool,
 }
 
 impl Log {
@@ -105,52 +95,18 @@ impl Log {
 
     /// Returns a last line that has no end, unprinted. The outer error is that of standard output.
     async fn copy_lines(&mut self, reader: impl AsyncBufRead) -> io::Result<Result<Vec<u8>>> {
-        let (mut reader, mut pending) = (pin!(reader), Vec::new());
-        let mut cursor = Cursor { repeats_until: self.reached, ..Cursor::default() };
+        let (mut reader, mut lines) = (pin!(reader), Lines::new(&self.prefix, &mut self.reached));
         loop {
             let chunk = match reader.fill_buf().await {
-                Ok([]) => break,
+                Ok([]) => return Ok(Ok(lines.rest())),
                 Ok(chunk) => chunk,
                 Err(error) => return Ok(Err(anyhow::anyhow!("the connection broke: {error}"))),
             };
-            let (length, last_end) = (chunk.len(), chunk.iter().rposition(|&byte| byte == b'\n'));
-            let whole = last_end.map(|at| pending.len() + at + 1);
-            pending.extend_from_slice(chunk);
+            let length = chunk.len();
+            write(&lines.push(chunk))?;
             reader.consume_unpin(length);
-            if let Some(ready) = whole.or(Some(pending.len()).filter(|&it| it > LONGEST_LINE)) {
-                write(&self.unstamp(&pending[..ready], &mut cursor))?;
-                pending.drain(..ready);
-            }
         }
-        let reached = self.reached;
-        let mut rest = self.unstamp(&pending, &mut cursor);
-        self.reached = reached;
-        rest.extend((cursor.is_within_a_line && !self.prefix.is_empty()).then_some(b'\n'));
-        Ok(Ok(rest))
     }
-
-    /// Puts the prefix in place of each line's stamp.
-    fn unstamp(&mut self, lines: &[u8], cursor: &mut Cursor) -> Vec<u8> {
-        let mut text = Vec::with_capacity(lines.len());
-        for line in lines.split_inclusive(|&byte| byte == b'\n') {
-            let is_start = !std::mem::replace(&mut cursor.is_within_a_line, !line.ends_with(b"\n"));
-            let (stamp, line) = split_stamp(line)
-                .filter(|_| is_start)
-                .map_or((None, line), |(at, rest)| (Some(at), rest));
-            cursor.repeats_until.take_if(|until| stamp.is_some_and(|at| at > *until));
-            if cursor.repeats_until.is_none() {
-                self.reached = self.reached.max(stamp);
-                text.extend_from_slice(if is_start { self.prefix.as_bytes() } else { &[] });
-                text.extend_from_slice(line);
-            }
-        }
-        text
-    }
-}
-
-fn split_stamp(line: &[u8]) -> Option<(Timestamp, &[u8])> {
-    let gap = line.iter().take(40).position(|&byte| byte == b' ')?;
-    Some((str::from_utf8(&line[..gap]).ok()?.parse().ok()?, &line[gap + 1..]))
 }
 
 fn write(bytes: &[u8]) -> io::Result<()> {

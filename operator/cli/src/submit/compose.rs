@@ -28,6 +28,9 @@ use crate::{cluster::Cluster, print};
 
 const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 
+/// The API server stores no object that is much larger.
+const TEMPLATE_MEBIBYTES: u64 = 1;
+
 impl Options {
     pub(super) fn read_script(&self) -> Result<Option<Script>> {
         let Some(path) = &self.script else { return Ok(None) };
@@ -245,9 +248,8 @@ fn submission_variable(dialect: Dialect) -> &'static str {
 
 fn read_template(path: &Path) -> Result<Template> {
     let read = || {
-        let value: serde_json::Value = serde_saphyr::from_str(&berth_simulator::read_text(path)?)?;
-        ensure!(!value.is_null(), "it is empty");
-        berth_simulator::read_strictly(value, "").map_err(anyhow::Error::msg)
+        let yaml = berth_simulator::read_exact_text(path, TEMPLATE_MEBIBYTES)?;
+        berth_simulator::read_object(&yaml).map_err(anyhow::Error::msg)
     };
     read().with_context(|| format!("cannot read the template {}", path.display()))
 }

@@ -337,3 +337,56 @@ fn launch(text: &str) -> Result<Launch, &'static str> {
 fn expiry(text: &str) -> Result<Expiry> {
     Ok(Expiry(if text == "never" { None } else { Some(text.parse()?) }))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::RefCell, collections::BTreeMap, path::Path};
+
+    use berth_crds::HpcJobSpec;
+    use berth_fuzz::Fuzz;
+    use berth_scripts::{Script, Site, Submitter};
+    use clap::{Arg, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn fuzz_flags_over_a_script() {
+        let samples = &[
+            "--tasks 8 -N 2 -c 1.5 --memory-per-cpu 2G -G 4 -t 1-12:00:00 -a 1-9:2%3 -L a:2,b",
+            "--tasks-per-node 4 -N 3 --gpus-per-task 2 --mem 500M --resource example.com/fpga=1",
+            "-N 1 --tasks 6 -c 2 --resource nvidia.com/gpu=2 --signal USR1@120 --expire 2d -e A=1",
+            "--include n[1-4] -C a,b --max-nodes 2 --after 1 -d afterany:2 --output-file o/%j-%3a",
+        ];
+        let command = Command::new("submit").no_binary_name(true).arg(Arg::new("script"));
+        let command = RefCell::new(Flags::augment_args(command));
+        let scripts = ["#SBATCH -n 4 -G 2", "#PBS -l nodes=1:ppn=4"];
+        let scripts = scripts.map(|it| Script::read(it.as_bytes(), None).unwrap());
+        let submitter = Submitter {
+            directory: Path::new("/work"),
+            variables: &BTreeMap::new(),
+            is_folder: |_| false,
+            number: 1,
+        };
+        Fuzz { cases: 1500, samples, tokens: "-- -N -c -G = , : % E Ei m --exclusive" }.text(
+            |text| {
+                let Ok(matches) = command.borrow_mut().try_get_matches_from_mut(text.split(' '))
+                else {
+                    return false;
+                };
+                let flags = Flags::from_arg_matches(&matches).unwrap();
+                let specs = scripts.iter().filter_map(|script| {
+                    let mut request = script.request(&Site::default()).unwrap();
+                    flags.lay_over(&mut request).ok()?;
+                    request.spec(&submitter).ok()
+                });
+                let checked = specs.inspect(|spec| {
+                    assert!(flags.tasks.is_none_or(|tasks| tasks == spec.tasks));
+                    let read_back: HpcJobSpec =
+                        serde_json::from_value(serde_json::json!(spec)).unwrap();
+                    assert_eq!(&read_back, spec);
+                });
+                checked.count() > 0
+            },
+        );
+    }
+}

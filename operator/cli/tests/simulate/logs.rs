@@ -59,6 +59,23 @@ fn a_log_reads_the_same_gzipped_unsorted_or_saved_on_windows() {
 }
 
 #[test]
+fn a_log_reads_the_same_with_decimal_points_and_remarks() {
+    let follower = "5 4 0 10 1 -1 -1 -1 10 -1 1 1 1 -1 -1 -1 4 30\n";
+    let plain = swf(&JOBS) + follower;
+    let decimal = swf(&JOBS).replace("MaxProcs: 4", "MaxProcs : 4 (one node)")
+        + &follower.replace(' ', ".0 ");
+    assert_eq!(Folder::with(decimal).json("log"), Folder::with(plain).json("log"));
+}
+
+#[test]
+fn only_a_logs_comments_may_be_in_another_encoding() {
+    let folder = Folder::with([b"; Universit\xe9\n", swf(&JOBS).as_bytes()].concat())
+        .and("cluster", b"kind: Node\nmetadata: {name: caf\xe9}\n");
+    assert_eq!(folder.json("log")["jobs"], 4);
+    assert_mentions(&folder.simulate("log --cluster cluster").unwrap_err(), "line 2 is not UTF-8");
+}
+
+#[test]
 fn skipped_records_are_counted_and_a_bad_line_is_named() {
     let odd = [
         [0, 0, 1, 9, -1],
@@ -74,6 +91,7 @@ fn skipped_records_are_counted_and_a_bad_line_is_named() {
     for (log, complaint) in [
         (swf(&JOBS).replace(" 999 ", " 9x9 "), "line 5, field 4: \"9x9\""),
         ((swf(&JOBS) + "5 4 0 10").replace('\n', "\r\n"), "line 6 has 4 fields"),
+        (swf(&JOBS) + "\x1a", "The line is \"\\u{1a}\""),
         (swf(&[]), "no job records"),
         (swf(&odd[..2]), "1 with no run time, 1 with no walltime"),
     ] {
@@ -96,6 +114,10 @@ fn manifests_give_nodes_memory_limits_and_promises() {
         ("16Gi", "16GB", "Node n2: \"16GB\" is not an amount of memory"),
         ("[hpc]", "[gpu]", "no NodeClass named gpu"),
         ("name: n2", "name: n1", "listed twice"),
+        ("n2, labels: {pool: hpc}", "n2, labels: {pool: 7}", "Node n2: metadata.labels.pool: "),
+        ("1h}}}", "1h}}, quota: {cpu: 1}}", "Queue batch: \"quota\" cannot stand beside"),
+        ("kind: List\nitems:", "kind:\u{a0}List\nitems:", "Line 3 has a no-break space"),
+        (CLUSTER, "", "it has no Nodes"),
     ] {
         let folder = Folder::with(swf(&JOBS)).and("cluster", CLUSTER.replace(from, to));
         assert_mentions(&folder.simulate("log --cluster cluster").unwrap_err(), complaint);

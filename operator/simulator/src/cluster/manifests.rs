@@ -1,33 +1,41 @@
 //! Nodes and Berth's own objects, as `kubectl get -o yaml` prints them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use berth_controller::Manifests;
 use berth_crds::{hpc_job::Placement, quantity};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{ClusterError, Model};
+use crate::yaml::{self, read_strictly};
+
+/// Any other is a field of one of these that has lost its indentation, or is misspelt.
+const PARTS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 /// Takes any mix of single objects and Lists.
-pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
-    // The default budget is for small files, and a large cluster's nodes are not that.
-    let options = serde_saphyr::options! { budget: None, with_snippet: false };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(yaml, options)
-        .map_err(|error| ClusterError::Syntax(error.to_string()))?;
+pub fn parse(text: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
+    let documents = yaml::documents(text).map_err(ClusterError::Syntax)?;
     let objects = documents.into_iter().flat_map(|mut document| match document.get_mut("items") {
         Some(Value::Array(items)) => std::mem::take(items),
         _ => vec![document],
     });
 
     let (mut manifests, mut models) = (Manifests::default(), Vec::new());
-    let mut seen = HashSet::new();
+    let (mut seen, mut counts) = (HashSet::new(), HashMap::new());
     for (number, value) in (1..).zip(objects.filter(|it| !it.is_null())) {
         let kind = value["kind"].as_str().unwrap_or("object").to_owned();
         let name = value["metadata"]["name"].as_str();
         let object =
             name.map_or_else(|| format!("{kind} number {number}"), |name| format!("{kind} {name}"));
+        let most = most_of(&kind);
+        if *counts.entry(kind.clone()).and_modify(|it| *it += 1).or_insert(1) > most {
+            return Err(ClusterError::TooMany(most, kind));
+        }
+        let mut parts = value.as_object().into_iter().flat_map(|it| it.keys());
+        let stray = parts.find(|part| !PARTS.contains(&part.as_str()));
+        let stray =
+            stray.map(|it| format!("{it:?} cannot stand beside metadata: see its indentation"));
         let fault = out_of_range(&value["spec"]);
         let problem = match name {
             None => Some("it has no metadata.name"),
@@ -43,11 +51,20 @@ pub fn parse(yaml: &str) -> Result<(Manifests, Vec<Model>), ClusterError> {
             "HpcJob" => Model::read(value).map(|it| models.push(it)),
             _ => return Err(ClusterError::Kind(object)),
         };
-        if let Some(error) = problem.map(String::from).or(read.err()).or(fault) {
+        if let Some(error) = stray.or(problem.map(String::from)).or(read.err()).or(fault) {
             return Err(ClusterError::Object { object, error });
         }
     }
     Ok((manifests, models))
+}
+
+fn most_of(kind: &str) -> usize {
+    match kind {
+        "Node" | "Namespace" => 100_000,
+        // Each is compared with the others of its kind.
+        "NodeClass" | "Queue" => 1000,
+        _ => 5000,
+    }
 }
 
 /// What the API server would refuse, and a replay would silently misread.
@@ -66,14 +83,8 @@ fn out_of_range(spec: &Value) -> Option<String> {
 }
 
 /// The `placement` of an HpcJob, in YAML.
-pub fn read_placement(yaml: &str) -> Result<Placement, String> {
-    let options = serde_saphyr::options! { with_snippet: false };
-    let value: Value =
-        serde_saphyr::from_str_with_options(yaml, options).map_err(|it| it.to_string())?;
-    if !value.is_object() {
-        return Err("write it as in a manifest, such as '{maxNodes: 2}'".into());
-    }
-    check_placement(read_strictly(value, "")?)
+pub fn read_placement(text: &str) -> Result<Placement, String> {
+    check_placement(yaml::read_object(text)?)
 }
 
 pub(super) fn check_placement(placement: Placement) -> Result<Placement, String> {
@@ -82,18 +93,6 @@ pub(super) fn check_placement(placement: Placement) -> Result<Placement, String>
         Placement { max_nodes: Some(0), .. } => Err("maxNodes must be at least 1".into()),
         placement => Ok(placement),
     }
-}
-
-/// With no API server to refuse a misspelt field, this must.
-pub fn read_strictly<T: DeserializeOwned>(value: Value, under: &str) -> Result<T, String> {
-    let mut unknown = None;
-    let object = serde_ignored::deserialize(value, |path| {
-        unknown = unknown
-            .take()
-            .or(Some(path.to_string().replace(".?", "")).filter(|it| it.starts_with(under)));
-    });
-    let object = object.map_err(|error| error.to_string())?;
-    unknown.map_or(Ok(object), |field| Err(format!("{field} is not a field that Berth knows")))
 }
 
 /// Fills in what a cluster would, so that a Node can also be written by hand.
@@ -111,5 +110,5 @@ fn read_node(mut value: Value) -> Result<core::Node, String> {
             .ok_or_else(|| format!("{text:?} is not an amount of {name}, such as 64 or 256Gi"))?;
         *amount = text.into();
     }
-    serde_json::from_value(value).map_err(|error| error.to_string())
+    yaml::read(value)
 }

@@ -4,8 +4,8 @@ use berth_crds::{HpcJob, HpcJobSpec, hpc_job::Placement};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::manifests::{check_placement, read_strictly};
-use crate::Record;
+use super::manifests::check_placement;
+use crate::{Record, yaml::read_strictly};
 
 /// Such as `group=3,queue=2`. Without it, a model matches every record.
 const RECORDS: &str = "berth.dev/records";
