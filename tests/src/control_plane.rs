@@ -13,6 +13,7 @@ use kube::api::{ListParams, ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Api, Client};
 use tokio::process::Command;
+use tokio::sync::Mutex;
 
 use self::kubeconfig::User;
 use crate::host::command::isolated;
@@ -36,7 +37,8 @@ pub struct ControlPlane {
     kubeconfig: PathBuf,
     pub(crate) address: SocketAddr,
     pub(crate) tools: PathBuf,
-    _servers: [Daemon; 2],
+    etcd: Mutex<Daemon>,
+    _api_server: Daemon,
     pub(crate) scratch: Scratch,
 }
 
@@ -53,8 +55,17 @@ impl Component {
 
 impl ControlPlane {
     pub async fn start() -> Result<Self> {
+        Self::start_with_flags(&[]).await
+    }
+
+    /// With these added to the API server's own.
+    pub async fn start_with_flags(flags: &[&str]) -> Result<Self> {
         let port = ReservedPort::new()?;
-        let launch = |program: &Path| Ok(isolated(program));
+        let launch = |program: &Path| {
+            let mut command = isolated(program);
+            command.args(flags);
+            Ok(command)
+        };
         Self::start_with(Scratch::new()?, launch, port.address, port.address).await
     }
 
@@ -72,14 +83,45 @@ impl ControlPlane {
 
         let etcd = servers::start_etcd(&scratch, &tools).await?;
         let command = launch(&tools.join("kube-apiserver"))?;
-        let api_server = servers::start_api_server(&scratch, command, listen)?;
+        let api_server = servers::start_api_server(&scratch, "kube-apiserver", command, listen)?;
         api_server.wait_until(|| answers(&client, "/readyz")).await?;
         api_server.wait_until(|| answers(&client, "/api/v1/namespaces/default")).await?;
 
-        let plane =
-            Self { client, kubeconfig, address, tools, _servers: [etcd, api_server], scratch };
+        let plane = Self {
+            client,
+            kubeconfig,
+            address,
+            tools,
+            etcd: etcd.into(),
+            _api_server: api_server,
+            scratch,
+        };
         plane.create_default_account("default").await?;
         Ok(plane)
+    }
+
+    /// Runs a further API server on the same etcd, and returns once it is ready.
+    pub(crate) async fn start_api_server(
+        &self,
+        address: SocketAddr,
+        flags: &[&str],
+    ) -> Result<Daemon> {
+        let mut command = isolated(self.tools.join("kube-apiserver"));
+        command.args(flags);
+        let server =
+            servers::start_api_server(&self.scratch, "kube-apiserver-2", command, address)?;
+        let file = kubeconfig::write(&self.scratch, "kubeconfig-2", address, User::Admin)?;
+        let client = Client::try_from(kubeconfig::read(&file).await?)?;
+        server.wait_until(|| answers(&client, "/readyz")).await?;
+        Ok(server)
+    }
+
+    /// Kills etcd, and starts it again from its data.
+    pub(crate) async fn restart_etcd(&self) -> Result<()> {
+        let mut etcd = self.etcd.lock().await;
+        etcd.kill().await?;
+        *etcd = servers::start_etcd(&self.scratch, &self.tools).await?;
+        etcd.wait_until(|| answers(&self.client, "/api/v1/namespaces")).await
     }
 
     /// A client that may do anything.
@@ -112,14 +154,11 @@ impl ControlPlane {
         Ok(self.command(Program::Berth.build().await?))
     }
 
-    /// Lets a user run jobs in one namespace and do nothing else, and returns the user's kubeconfig.
+    /// Gives a user the chart's submitter role in one namespace, and returns the user's kubeconfig.
     pub async fn enrol(&self, user: &str, namespace: &str) -> Result<PathBuf> {
-        let rights = "--resource=hpcjobs.berth.dev,pods,pods/log,pods/exec";
-        let kubectl = async |args: &[&str]| {
-            self.kubectl().args(["--namespace", namespace]).args(args).run().await
-        };
-        kubectl(&["create", "role", user, "--verb=*", rights]).await?;
-        kubectl(&["create", "rolebinding", user, "--role", user, "--user", user]).await?;
+        let binding =
+            ["create", "rolebinding", user, "--clusterrole=berth-submitter", "--user", user];
+        self.kubectl().args(["--namespace", namespace]).args(binding).run().await?;
         let file = kubeconfig::write(
             &self.scratch,
             &format!("{}.kubeconfig", fastrand::u64(..)),
@@ -149,7 +188,7 @@ impl ControlPlane {
     /// Creates a namespace that can take pods at once.
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
         let namespace = Namespace { metadata: named(name), ..Namespace::default() };
-        Api::all(self.client()).create(&PostParams::default(), &namespace).await?;
+        unless_there(Api::all(self.client()).create(&PostParams::default(), &namespace).await)?;
         self.create_default_account(name).await
     }
 
@@ -168,7 +207,7 @@ impl ControlPlane {
     /// Runs `berth operator` on this machine with `args` added, as the installed chart's
     /// ServiceAccount. Returns once it listens, or has exited.
     pub async fn start_operator(&self, args: &[&str]) -> Result<Operator> {
-        Operator::start(self, args).await
+        Operator::start(self, &format!("https://{}", self.address), args).await
     }
 
     /// Runs kube-scheduler with `args` added, until the result is dropped.
@@ -207,10 +246,14 @@ impl ControlPlane {
     async fn create_default_account(&self, namespace: &str) -> Result<()> {
         let account = ServiceAccount { metadata: named("default"), ..ServiceAccount::default() };
         let accounts = Api::namespaced(self.client(), namespace);
-        match accounts.create(&PostParams::default(), &account).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
-            created => Ok(created.map(drop)?),
-        }
+        unless_there(accounts.create(&PostParams::default(), &account).await)
+    }
+}
+
+pub(crate) fn unless_there<T>(created: kube::Result<T>) -> Result<()> {
+    match created {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+        created => Ok(created.map(drop)?),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Berth's operator as a process on this machine, where a test can watch and signal it.
 
 use std::net::SocketAddr;
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,14 +14,14 @@ use crate::host::port::ReservedPort;
 use crate::workspace::under_test;
 use crate::{BERTH_IMAGE, ControlPlane, NAMESPACE, Program, RELEASE, Run, Signal, wait_for};
 
-/// Killed when dropped. A test that fails shows the end of its log.
+/// Killed when dropped. A test that fails shows the end of its log, unless the test killed it.
 pub struct Operator {
     daemon: Daemon,
     port: ReservedPort,
 }
 
 impl Operator {
-    pub(crate) async fn start(plane: &ControlPlane, args: &[&str]) -> Result<Self> {
+    pub(crate) async fn start(plane: &ControlPlane, server: &str, args: &[&str]) -> Result<Self> {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let name = format!("operator-{}", STARTED.fetch_add(1, Ordering::Relaxed));
 
@@ -32,7 +33,7 @@ impl Operator {
             .context("the operator needs the chart to be installed first")?;
         let file = format!("{name}.kubeconfig");
         let kubeconfig =
-            kubeconfig::write(&plane.scratch, &file, plane.address, User::Token(token.trim()))?;
+            kubeconfig::write_for(&plane.scratch, &file, server, User::Token(token.trim()))?;
 
         let port = ReservedPort::new()?;
         let mut command = plane.command(Program::Berth.build().await?);
@@ -75,6 +76,14 @@ impl Operator {
         self.daemon.signal(signal)
     }
 
+    pub async fn kill(&self) -> Result<()> {
+        self.daemon.kill().await
+    }
+
+    pub(crate) fn open_files(&self) -> Result<usize> {
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.pid()?.as_raw_pid()))?.count())
+    }
+
     /// `None` while it runs.
     pub fn exit_status(&self) -> Result<Option<ExitStatus>> {
         self.daemon.exit_status()
@@ -87,7 +96,7 @@ impl Operator {
 
 impl Drop for Operator {
     fn drop(&mut self) {
-        if under_test() {
+        if under_test() && self.exit_status().ok().flatten().and_then(|it| it.signal()).is_none() {
             eprintln!("{}", self.daemon.tail(100));
         }
     }

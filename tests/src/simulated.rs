@@ -20,13 +20,16 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use self::kubelet::Kubelets;
+pub use self::kubelet::{EXIT_WITH, RUN_FOR};
 pub use self::node::SimulatedNode;
 use self::status::Ending;
+use crate::control_plane::unless_there;
 use crate::{ControlPlane, wait_for};
 
 /// Plays the kubelet of each of its nodes, through the real API, until it is dropped.
 ///
-/// A bound pod runs until it is deleted, passes its `activeDeadlineSeconds`, or is told to finish.
+/// A bound pod runs until it is deleted, passes its `activeDeadlineSeconds`, or is told to finish
+/// by a call or by [`RUN_FOR`].
 pub struct SimulatedNodes {
     kubelets: Arc<Kubelets>,
     changed: mpsc::UnboundedSender<()>,
@@ -48,7 +51,7 @@ impl SimulatedNodes {
 
     /// Adds a node, which is ready when this returns.
     pub async fn add(&self, node: SimulatedNode) -> Result<()> {
-        self.nodes().create(&PostParams::default(), &node.manifest()?).await?;
+        unless_there(self.nodes().create(&PostParams::default(), &node.manifest()?).await)?;
         // Admission taints every new node as not ready, and no controller is here to undo that.
         let taints = Patch::Merge(json!({"spec": {"taints": node.taints}}));
         self.nodes().patch(&node.name, &PatchParams::default(), &taints).await?;
@@ -65,6 +68,11 @@ impl SimulatedNodes {
     /// Freeze its node beforehand, or the pod will be seen running first.
     pub async fn reject(&self, pod: &Pod, reason: &str) -> Result<()> {
         self.end(pod, |_| status::rejected(reason, Timestamp::now())).await
+    }
+
+    /// Refuses the next pod that reaches any node.
+    pub fn reject_next(&self) {
+        self.kubelets.settings().rejects_next = true;
     }
 
     /// From now on, every pod succeeds by itself once it has run this long.

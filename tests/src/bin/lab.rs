@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use berth_lab::bench;
 use berth_lab::demo::Demo;
 use berth_lab::{Image, progress, release, tools};
+use berth_lab::{bench, faults};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -23,6 +23,13 @@ enum Command {
     },
     /// Measure how fast jobs start, and how well they are placed. Run it as `cargo bench-lab`, on an idle machine.
     Bench(bench::Options),
+    /// Run a mixed load under faults, and check the guarantees against the watch history.
+    Faults(faults::Plan),
+    /// Run a mixed load without a pause, and check that nothing grows.
+    Soak {
+        #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+        minutes: u32,
+    },
     /// Install kubectl, helm and the servers if they are missing, and print their folder.
     Tools,
     /// Write the archive of a release: the commands, the image, the chart and the docs.
@@ -58,6 +65,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         match command {
             Command::Demo { keep } => demo(keep).await,
             Command::Bench(options) => bench::run(&options).await,
+            Command::Faults(plan) => faults::run(plan).await.map(|report| print!("{report}")),
+            Command::Soak { minutes } => faults::soak::run(minutes).await,
             Command::Tools => tools().await.map(|folder| println!("{}", folder.display())),
             Command::Release { folder } => {
                 release::write(&folder).await.map(|path| println!("{}", path.display()))

@@ -19,6 +19,10 @@ pub enum User<'a> {
 }
 
 pub fn write(scratch: &Scratch, name: &str, server: SocketAddr, user: User) -> Result<PathBuf> {
+    write_for(scratch, name, &format!("https://{server}"), user)
+}
+
+pub fn write_for(scratch: &Scratch, name: &str, url: &str, user: User) -> Result<PathBuf> {
     let file = |name| scratch.path().join(name);
     let admin = std::fs::read_to_string(file(pki::ADMIN_TOKEN))?;
     let user = match user {
@@ -27,7 +31,7 @@ pub fn write(scratch: &Scratch, name: &str, server: SocketAddr, user: User) -> R
         User::Token(token) => json!({"token": token}),
     };
     let cluster = json!({
-        "server": format!("https://{server}"),
+        "server": url,
         "certificate-authority": file(pki::AUTHORITY),
     });
     let config = json!({

@@ -18,8 +18,13 @@ const SERVICE_RANGE: &str = "198.19.0.0/16";
 /// A socket file in the lab's private folder, so that etcd needs no port and no password.
 /// etcd insists that the name look like a host and a port.
 const ETCD_SOCKET: &str = "etcd:0";
+const PEER_SOCKET: &str = "etcd-peers:0";
 
 pub async fn start_etcd(scratch: &Scratch, tools: &Path) -> Result<Daemon> {
+    // An etcd that was killed leaves them behind.
+    for socket in [ETCD_SOCKET, PEER_SOCKET] {
+        std::fs::remove_file(scratch.path().join(socket)).ok();
+    }
     let mut etcd = isolated(tools.join("etcd"));
     etcd.args([
         "--data-dir=etcd",
@@ -27,7 +32,7 @@ pub async fn start_etcd(scratch: &Scratch, tools: &Path) -> Result<Daemon> {
         "--log-level=warn",
         &format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
         &format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
-        "--listen-peer-urls=unix://etcd-peers:0",
+        &format!("--listen-peer-urls=unix://{PEER_SOCKET}"),
         "--quota-backend-bytes=8589934592",
         // A lone member still waits out an election before it serves.
         "--heartbeat-interval=10",
@@ -45,6 +50,7 @@ pub async fn start_etcd(scratch: &Scratch, tools: &Path) -> Result<Daemon> {
 
 pub fn start_api_server(
     scratch: &Scratch,
+    name: &str,
     mut command: Command,
     address: SocketAddr,
 ) -> Result<Daemon> {
@@ -73,5 +79,5 @@ pub fn start_api_server(
     ]);
     // Collecting garbage less often saves a fifth of the work of starting.
     command.env("GOGC", "400").env("GOMEMLIMIT", "4GiB");
-    scratch.spawn("kube-apiserver", &mut command)
+    scratch.spawn(name, &mut command)
 }

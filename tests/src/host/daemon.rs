@@ -44,6 +44,11 @@ impl Daemon {
         Ok(kill_process(self.pid()?, signal)?)
     }
 
+    pub async fn kill(&self) -> Result<()> {
+        self.signal(Signal::KILL)?;
+        self.wait().await.map(drop)
+    }
+
     pub fn exit_status(&self) -> Result<Option<ExitStatus>> {
         Ok(self.child().try_wait()?)
     }

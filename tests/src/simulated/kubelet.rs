@@ -22,6 +22,12 @@ use super::status::{self, Ending};
 const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const RETRY: Duration = Duration::from_millis(100);
 
+/// An annotation with the seconds for which the pod's program runs.
+pub const RUN_FOR: &str = "lab/run-for";
+
+/// An annotation with the code that the program then exits with, if not 0.
+pub const EXIT_WITH: &str = "lab/exit-with";
+
 #[derive(Default)]
 pub struct Settings {
     /// The nodes whose kubelets are at work.
@@ -30,6 +36,8 @@ pub struct Settings {
     pub run_time: Option<Duration>,
     /// The nodes on which it takes some times as long.
     pub slowdowns: HashMap<String, u32>,
+    /// Whether to refuse the next pod, as after a race with another scheduler.
+    pub rejects_next: bool,
 }
 
 pub struct Kubelets {
@@ -90,6 +98,10 @@ impl Kubelets {
         } else if pod.metadata.deletion_timestamp.is_some() {
             self.report(pod, status::ended(pod, Ending::Deleted, now)).await?;
         } else if status::start_time(pod).is_none() {
+            if std::mem::take(&mut self.settings().rejects_next) {
+                self.report(pod, status::rejected("OutOfcpu", now)).await?;
+                return Ok(Action::await_change());
+            }
             let address = self.next_address.fetch_add(1, Ordering::Relaxed).into();
             self.report(pod, status::running(pod, address, now)).await?;
         } else if let Some((due, ending)) = self.next_ending(pod) {
@@ -109,9 +121,11 @@ impl Kubelets {
         let deadline = deadline.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
         let Settings { run_time, slowdowns, .. } = &*self.settings();
         let slowdown = slowdowns.get(pod.spec.as_ref()?.node_name.as_ref()?).unwrap_or(&1);
+        let (run_time, code) =
+            script(pod).map_or((*run_time, 0), |(time, code)| (Some(time), code));
         [
             (deadline, Ending::DeadlineExceeded),
-            (run_time.map(|time| time * *slowdown), Ending::Exited(0)),
+            (run_time.map(|time| time * *slowdown), Ending::Exited(code)),
         ]
         .into_iter()
         .filter_map(|(after, ending)| Some((started + after?, ending)))
@@ -128,4 +142,17 @@ impl Kubelets {
         }
         Ok(())
     }
+}
+
+/// The run time and exit code in a pod's annotations. As under the agent, the first pod of an MPI
+/// job does nothing until it knows its gang.
+fn script(pod: &Pod) -> Option<(Duration, i32)> {
+    let notes = pod.annotations();
+    let command = pod.spec.as_ref()?.containers[0].command.as_deref().unwrap_or_default();
+    let has_role = |role: &str| command.iter().any(|word| word == role);
+    if has_role("lead") && !notes.contains_key("berth.dev/gang") {
+        return None;
+    }
+    let code = notes.get(EXIT_WITH).and_then(|code| code.parse().ok()).unwrap_or(0);
+    Some((Duration::from_secs(notes.get(RUN_FOR)?.parse().ok()?), code))
 }

@@ -13,6 +13,7 @@ mod devices;
 mod disruption;
 mod doctor;
 mod extender;
+mod faults;
 mod gitops;
 mod guests;
 mod install;
@@ -39,7 +40,7 @@ use std::ops::Deref;
 
 use anyhow::Result;
 use berth_crds::{NodeClassStatus, Queue};
-use berth_lab::{ControlPlane, Operator, Run, Signal, SimulatedNode, SimulatedNodes};
+use berth_lab::{ControlPlane, Operator, Run, SimulatedNode, SimulatedNodes};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use serde::de::DeserializeOwned;
@@ -103,8 +104,7 @@ impl Site {
     }
 
     async fn kill_operator(&self) -> Result<()> {
-        self.operator.signal(Signal::KILL)?;
-        self.operator.wait().await.map(drop)
+        self.operator.kill().await
     }
 
     async fn start_operator(&mut self) -> Result<()> {

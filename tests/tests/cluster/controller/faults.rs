@@ -1,0 +1,127 @@
+//! The guarantees under faults, as judged by a checker that knows only the watch history.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use berth_checker::Rule;
+use berth_crds::{Phase, Reason};
+use berth_lab::{
+    RUN_FOR, Run,
+    faults::{self, Plan, Rig},
+};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{ResourceExt, api::PostParams};
+use serde_json::json;
+
+use crate::jobs::{Jobs, fields};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_guarantees_hold_under_every_kind_of_fault() -> Result<()> {
+    let report = faults::run(Plan { jobs: 500, kills: 10, seed: 1 }).await?;
+    eprintln!("{report}");
+    for seen in
+        ["promises", "starts by a route", "arrays ended", "waits for Licenses", "attempts charged"]
+    {
+        assert!(report.verdict.counts.get(seen) > Some(&0), "the load had no {seen}");
+    }
+    Ok(())
+}
+
+/// With the operator out of the way, this test makes the writes that a faulty one might.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_checker_finds_each_guarantee_that_is_broken_on_purpose() -> Result<()> {
+    let rig = Rig::start().await?;
+    let operator = rig.start_operator().await?;
+    let (jobs, grant) = (Jobs::new(&rig.plane, "default"), Jobs::new(&rig.plane, "grant"));
+    let brief =
+        format!("queue: plain, template: {{metadata: {{annotations: {{{RUN_FOR}: '1'}}}}}}");
+    jobs.submit("done", &brief).await?;
+    grant.submit("paid", &brief).await?;
+    jobs.reaches("done", Phase::Succeeded).await?;
+    grant.reaches("paid", Phase::Succeeded).await?;
+    let done = jobs.released("done").await?;
+    grant.released("paid").await?;
+    let full = jobs
+        .run(
+            "full",
+            "queue: a, tasks: 8, resources: {cpu: 8}, licenses: {solver: 16}, walltime: 1h",
+        )
+        .await?;
+    jobs.run("mpi", "queue: plain, launch: MPI, tasks: 2, tasksPerNode: 1, command: [a]").await?;
+    let licensed = "queue: plain, licenses: {solver: 1}, walltime: 1h";
+    jobs.promise("promised", &format!("{licensed}, priority: 1")).await?;
+    for name in ["jumper", "silent", "dropped"] {
+        jobs.held(name, licensed, Reason::Licenses).await?;
+    }
+    grant.held("unfunded", "queue: plain, walltime: 2h", Reason::Budget).await?;
+
+    // Jobs that still wait are all that the checker can hold against the real operator.
+    let verdict = rig.verdict_at_rest(|_| true).await?;
+    assert!(
+        verdict.breaches.iter().all(|it| it.rule == Rule::LostJob),
+        "{}",
+        rig.explain(&verdict)?
+    );
+    assert_eq!((verdict.breaches.len(), verdict.unsettled), (5, 5));
+    operator.kill().await?;
+
+    let set_status = async |object: &str, status: &str| {
+        let patch = json!({"status": fields(status)}).to_string();
+        let mut kubectl = rig.plane.kubectl();
+        kubectl.arg("patch").args(object.split(' ')).args([
+            "--subresource=status",
+            "--type=merge",
+            "--patch",
+            &patch,
+        ]);
+        kubectl.run().await
+    };
+    let jumper = jobs.jobs.get("jumper").await?.uid().unwrap();
+    jobs.pods.create(&PostParams::default(), &copy(&full[0], "jumper", &jumper, 1)).await?;
+    let done_uid = done[0].labels()["berth.dev/job-uid"].clone();
+    jobs.pods.create(&PostParams::default(), &copy(&done[0], "done", &done_uid, 2)).await?;
+    jobs.delete_pod(&full[1]).await?;
+    jobs.delete("dropped").await?;
+    set_status("hpcjob/mpi", "phase: Succeeded").await?;
+    set_status("hpcjob/promised", "reservation: null").await?;
+    set_status("hpcjob/silent", "reason: null").await?;
+    set_status("account/grant", "ledger: {coreSeconds: {Total: 9999}}").await?;
+    set_status("hpcjob/unfunded -n grant", "attempts: 1").await?;
+
+    let verdict = rig.verdict_at_rest(|_| true).await?;
+    let found: BTreeSet<_> = verdict.breaches.iter().map(|it| (it.rule, &*it.subject)).collect();
+    for expected in [
+        (Rule::PartialGang, "full"),
+        (Rule::OverfilledNode, "jumper"),
+        (Rule::OverLicense, "jumper"),
+        (Rule::OverQuota, "jumper"),
+        (Rule::OverBudget, "unfunded"),
+        (Rule::BrokenPromise, "promised"),
+        (Rule::Unexplained, "silent"),
+        (Rule::LostJob, "dropped"),
+        (Rule::WrongOutcome, "mpi"),
+        (Rule::RunTwice, "done"),
+        (Rule::LeakedPod, "mpi"),
+        (Rule::WrongCharge, "grant"),
+        (Rule::WrongCharge, "done"),
+    ] {
+        assert!(found.contains(&expected), "{expected:?} is not among {found:#?}");
+    }
+
+    set_status("hpcjob/mpi", "keySecret: null").await?;
+    let verdict = rig.verdict_at_rest(|_| true).await?;
+    assert!(
+        verdict.breaches.iter().any(|it| (it.rule, &*it.subject) == (Rule::LeakedSecret, "mpi"))
+    );
+    Ok(())
+}
+
+/// A pod like another, on the same node, for an attempt of a job.
+fn copy(model: &Pod, job: &str, uid: &str, attempt: u32) -> Pod {
+    let mut pod = Pod { spec: model.spec.clone(), ..Pod::default() };
+    pod.metadata.name = Some(format!("{job}-forged"));
+    pod.annotations_mut().extend(model.annotations().clone());
+    let labels = [("job", job.into()), ("job-uid", uid.into()), ("attempt", attempt.to_string())];
+    pod.labels_mut().extend(labels.map(|(name, value)| (format!("berth.dev/{name}"), value)));
+    pod
+}
