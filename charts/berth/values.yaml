@@ -38,6 +38,14 @@ extender:
   # A fixed address for that Service, as kube-scheduler often cannot use the cluster's DNS.
   clusterIP: ""
 
+networkPolicy:
+  # Let nothing reach the operator's port but operatorPeers.
+  enabled: false
+  # As in a NetworkPolicy's `from`: your Prometheus and, with the extender, kube-scheduler's hosts.
+  operatorPeers: []
+  # Namespaces whose job pods only their own namespace may reach.
+  jobNamespaces: []
+
 monitoring:
   # These two need the Prometheus Operator's CRDs.
   serviceMonitor: false

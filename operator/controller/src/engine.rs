@@ -130,18 +130,22 @@ impl Engine {
         shutdown.run_until_cancelled(self.load_archive()).await;
         let mut questions = desk.open();
         loop {
+            let mut reports = Vec::new();
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 Some(update) = watches.updates.recv() => self.observe(update),
-                Some(report) = self.tasks.join_next() => self.settle(report.expect("a step panicked")),
+                Some(report) = self.tasks.join_next() => reports.push(report),
                 Some(question) = questions.recv() => self.questions.push(question),
                 () = sleep(self.alarms.until_next(Timestamp::now())) => {}
             }
+            // A list that began before a write ended must be heard of first, or its end would drop
+            // what was written.
+            reports.extend(std::iter::from_fn(|| self.tasks.try_join_next()));
             // Bounded, so that a stream of changes cannot put planning off for ever.
             for _ in 0..watches.updates.len() {
                 watches.updates.try_recv().into_iter().for_each(|update| self.observe(update));
             }
-            while let Some(report) = self.tasks.try_join_next() {
+            for report in reports {
                 self.settle(report.expect("a step panicked"));
             }
             self.turn();

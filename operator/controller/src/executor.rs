@@ -57,6 +57,7 @@ pub enum Outcome {
     Expired(Result<(), Error>),
     KeysCreated(Result<(), Error>),
     PodsCreated(Vec<Created>),
+    GangPublished(Box<PodResult>),
     PodsChanged(Vec<PodResult>),
     Seated(Vec<PodResult>),
     Bound(Vec<Result<String, Error>>),
@@ -80,7 +81,7 @@ impl Executor {
             }
             Step::CreatePods(pods) => Outcome::PodsCreated(self.create_pods(namespace, pods).await),
             Step::PublishGang { pod, gang } => {
-                Outcome::PodsChanged(vec![self.publish_gang(namespace, pod, gang).await])
+                Outcome::GangPublished(self.publish_gang(namespace, pod, gang).await.into())
             }
             Step::Seat(patches) => Outcome::Seated(self.seat(namespace, patches).await),
             Step::Bind(bindings) => Outcome::Bound(self.bind(namespace, bindings).await),
@@ -200,10 +201,10 @@ impl Executor {
     async fn tidy(&self, namespace: &str, chores: Vec<(String, Chore)>) -> Vec<PodResult> {
         let tidy = |(pod, chore): (String, Chore)| async move {
             let result = match chore {
-                Chore::Halt => self.halt(namespace, &pod).await,
-                Chore::Delete => self.delete_pod(namespace, &pod, None).await,
-                Chore::DeleteVersion(version) => {
-                    self.delete_pod(namespace, &pod, Some(version)).await
+                Chore::Halt { uid } => self.halt(namespace, &pod, uid).await,
+                Chore::Delete { uid } => self.delete_pod(namespace, &pod, uid, None).await,
+                Chore::DeleteVersion { uid, version } => {
+                    self.delete_pod(namespace, &pod, uid, Some(version)).await
                 }
                 Chore::Retime(deadline) => {
                     self.patch_pod(
@@ -223,10 +224,12 @@ impl Executor {
     }
 
     /// A policy or a scoped quota may refuse the deadline. The pod must stop all the same.
-    async fn halt(&self, namespace: &str, pod: &str) -> Result<Option<RawPod>, Error> {
-        let patch = Patch::Merge(json!({"spec": {"activeDeadlineSeconds": HALT_DEADLINE_SECONDS}}));
+    async fn halt(&self, namespace: &str, pod: &str, uid: String) -> Result<Option<RawPod>, Error> {
+        let patch = Patch::Merge(
+            json!({"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": HALT_DEADLINE_SECONDS}}),
+        );
         match self.patch_pod(namespace, pod, patch).await {
-            Err(Error::Refused(_)) => self.delete_pod(namespace, pod, None).await,
+            Err(Error::Refused(_)) => self.delete_pod(namespace, pod, uid, None).await,
             halted => halted,
         }
     }
@@ -252,10 +255,11 @@ impl Executor {
         &self,
         namespace: &str,
         pod: &str,
+        uid: String,
         resource_version: Option<String>,
     ) -> Result<Option<RawPod>, Error> {
-        let params =
-            DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
+        let params = DeleteParams::default()
+            .preconditions(Preconditions { resource_version, uid: Some(uid) });
         let deleted = unless_gone(
             self.gate
                 .send(namespace, Lane::Work, self.api::<RawPod>(namespace).delete(pod, &params))

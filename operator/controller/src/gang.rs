@@ -70,6 +70,11 @@ pub fn host_list(allocation: &[NodeShare]) -> String {
     hostlist::abridge(allocation.iter().map(|share| share.node.as_str()))
 }
 
+/// The image's entrypoint is not known here, so the agent cannot run it.
+pub fn runs_entrypoint(spec: &HpcJobSpec) -> bool {
+    spec.command.is_empty() && spec.script.is_none()
+}
+
 /// The millicores of one task.
 pub fn task_cpu(spec: &HpcJobSpec) -> u64 {
     spec.resources.get("cpu").and_then(|cpu| quantity::amount("cpu", cpu)).unwrap_or(1000)

@@ -127,10 +127,14 @@ impl Index {
     /// Whether a job's queue exists, and took the job before any closing.
     pub fn accepts(&self, job: LiveJob) -> bool {
         let array = job.job.key.in_array().and_then(|(array, _)| self.jobs.get(&array)?.live());
-        let LiveJob { job, spec, status } = array.unwrap_or(job);
+        let live @ LiveJob { job, spec, status } = array.unwrap_or(job);
         let came_before = |closed_at| match status.route().next() {
             Some(queue) => *queue == spec.queue,
-            None => status.reason != Some(Reason::QueueClosed) && job.arrival.0 < closed_at,
+            None => {
+                status.reason != Some(Reason::QueueClosed)
+                    && job.arrival.0 < closed_at
+                    && !live.is_edited()
+            }
         };
         self.queues.named(&spec.queue).is_some_and(|queue| queue.closed_at.is_none_or(came_before))
     }

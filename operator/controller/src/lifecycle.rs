@@ -22,7 +22,9 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use berth_crds::{HpcJobStatus, Phase, Reason};
 use hashbrown::HashMap;
-use k8s_openapi::{api::core::v1::Binding, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::Binding, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
+};
 use kube::api::ObjectMeta;
 
 use self::judge::Judgement;
@@ -274,6 +276,9 @@ impl Situation<'_> {
         if !job.phase().is_some_and(Phase::is_final) {
             let readiness = self.dependencies.of(&job.key);
             status.met_dependencies = readiness.map(|it| it.met.clone()).unwrap_or_default();
+        }
+        if job.live().is_some_and(LiveJob::is_mended) {
+            status.resumed_at = Some(Time(self.now));
         }
         status.observed_generation = job.generation;
         conditions::update(&mut status, self.now);

@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod array;
+pub mod batch_job;
 pub mod device;
 pub mod end;
 pub mod guest;

@@ -25,7 +25,7 @@ pub async fn run(
     settings: Settings,
     shutdown: CancellationToken,
 ) -> Result<()> {
-    // A retry would slip past the check of the lease before each write.
+    // A write that is retried would slip past the check of the lease.
     config.default_retry = false;
     let client = connect(config.clone())?;
     // With connections of its own, a renewal never queues behind a burst of pods.

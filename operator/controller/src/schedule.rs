@@ -36,7 +36,7 @@ use std::sync::Arc;
 
 use berth_crds::{NodeClassStatus, Phase, ReservationStatus};
 use berth_scheduler::{self as planner, Calendar, Decision, Outlook, Plan, Snapshot, Time};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
 
@@ -197,6 +197,7 @@ impl Scheduler {
         let mut outputs = Outputs::default();
         let (mut candidates, mut vetting) = (Vec::new(), Vetting::default());
         let (mut is_asking, mut is_blind) = (false, false);
+        let mut asking_in = HashSet::new();
         for job in waiting(inputs) {
             let (standing, trouble) = (Standing::of(job, inputs), trouble(&job.job.key));
             if trouble.is_some_and(|it| it == Trouble::Lasting || !standing.exists()) {
@@ -216,7 +217,9 @@ impl Scheduler {
             let vetted = vetting.vet(job, inputs);
             match screen::screen(job, vetted, standing, &mut self.admissions, inputs, &mut outputs)
             {
-                Screening::Passed(_) if is_asking && !standing.exists() => {}
+                Screening::Passed(_)
+                    if (is_asking || asking_in.contains(&job.job.key.namespace))
+                        && !standing.exists() => {}
                 Screening::Passed(routes) => candidates.extend(routes.into_iter().map(|it| {
                     Candidate { is_confirmed: it.is_confirmed && trouble.is_none(), ..it }
                 })),
@@ -225,6 +228,10 @@ impl Scheduler {
                 }
                 // Until the size of a promised job is known, any start could take its room.
                 Screening::Asking if standing.exists() => is_blind = true,
+                // Or to edit an old job again and again would hold up everybody.
+                Screening::Asking if job.is_edited() => {
+                    _ = asking_in.insert(&job.job.key.namespace)
+                }
                 Screening::Asking => is_asking = true,
                 Screening::Deferred => {}
             }

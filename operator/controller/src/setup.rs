@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use berth_crds::{HpcJob, Queue, QueueSpec, manifests, queue};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
@@ -22,15 +22,23 @@ const FIRST_START_DONE: &str = "berth.dev/initialized";
 const TRIES: u32 = 10;
 const RETRY: Duration = Duration::from_millis(500);
 
+/// It outlasts an outage of the API server, as a pod that crashes is restarted ever more slowly.
 pub async fn check_crds(client: &Client) -> Result<()> {
-    let wanted = manifests::plurals();
-    for _ in 0..TRIES {
-        let served = match client.list_api_group_resources(&HpcJob::api_version(&())).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Vec::new(),
-            listed => listed.context("cannot reach the Kubernetes API")?.resources,
-        };
-        if wanted.iter().all(|plural| served.iter().any(|it| it.name == *plural)) {
-            return Ok(());
+    let (wanted, mut tries) = (manifests::plurals(), 0);
+    while tries < TRIES {
+        let listed = client.list_api_group_resources(&HpcJob::api_version(&())).await;
+        match listed {
+            Ok(served)
+                if wanted.iter().all(|it| served.resources.iter().any(|kind| kind.name == *it)) =>
+            {
+                return Ok(());
+            }
+            Ok(_) => tries += 1,
+            Err(kube::Error::Api(status)) if status.is_not_found() => tries += 1,
+            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
+                bail!("the Kubernetes API refuses the operator: {}", status.message)
+            }
+            Err(error) => warn!(%error, "cannot reach the Kubernetes API, and will try again"),
         }
         sleep(RETRY).await;
     }

@@ -1,7 +1,7 @@
 //! Clean-up for when the operator is removed.
 
 use berth_crds::labels;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
@@ -31,7 +31,9 @@ pub async fn clean_up(client: Client) -> Result<(), Error> {
     };
     let releases =
         pods.iter().map(|pod| release(pod.namespace().unwrap_or_default(), pod.name_any()));
-    stream::iter(releases).buffer_unordered(32).try_collect::<()>().await?;
+    // A pod that cannot be patched must not keep the finalizer on the others.
+    let answers: Vec<_> = stream::iter(releases).buffer_unordered(32).collect().await;
+    answers.into_iter().collect::<Result<(), _>>()?;
     info!(pods = pods.len(), "took the finalizer off Berth's pods");
 
     let deleted = Api::<Lease>::default_namespaced(client)

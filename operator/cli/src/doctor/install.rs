@@ -175,7 +175,7 @@ async fn check_policies(cluster: &Cluster, findings: &mut Findings) -> Result<()
         findings.add(Skipped, "admission", "you may not read admission policies");
         return Ok(());
     };
-    let faults = ["berth-user", "berth-ticket"].map(|name| {
+    let faults = ["berth-user", "berth-ticket", "berth-keys", "berth-expiry"].map(|name| {
         let is_there = policies.iter().any(|it| it.name_any() == name)
             && bindings.iter().any(|it| it.name_any() == name);
         Problem.when(
@@ -183,7 +183,7 @@ async fn check_policies(cluster: &Cluster, findings: &mut Findings) -> Result<()
             format!("the policy {name} or its binding is missing: run `helm upgrade`"),
         )
     });
-    findings.judge("admission", faults.into_iter().flatten(), "users and charges cannot be forged");
+    findings.judge("admission", faults.into_iter().flatten(), "users, charges and keys cannot be forged");
     Ok(())
 }
 

@@ -92,9 +92,17 @@ impl Engine {
                 }
                 Ok(())
             }
-            Outcome::Expired(result) => {
-                result.map(|()| self.observe_job(Change::Remove(key.clone())))
-            }
+            Outcome::Expired(result) => result.map(|()| {
+                if self.index.jobs.get(key).is_some() {
+                    self.observe_job(Change::Remove(key.clone()));
+                    self.index.jobs.keep_out(key.clone());
+                }
+            }),
+            Outcome::GangPublished(result) => match *result {
+                // A gang too large for an annotation would be refused for ever.
+                (_, Err(error)) if error.is_invalid() => self.abandon_if_refused(key, error),
+                result => self.take_in_changed(key, vec![result]),
+            },
             Outcome::KeysCreated(result) => {
                 self.memories.entry(key.clone()).or_default().keys_created = result.is_ok();
                 result.or_else(|error| self.abandon_if_refused(key, error))

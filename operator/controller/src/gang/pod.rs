@@ -12,7 +12,7 @@ use k8s_openapi::{
 use super::{
     Identity, Member,
     draft::{DEADLINE_ANNOTATION, Draft, GANG_ANNOTATION, PROLOGUE_ANNOTATION, SCRIPT_ANNOTATION},
-    line, output, requirements, script, task_cores, torch_processes,
+    line, output, requirements, runs_entrypoint, script, task_cores, torch_processes,
 };
 use crate::{
     Settings,
@@ -178,8 +178,7 @@ impl Blueprint {
             (true, _) => &["lead", "--timeout", &timeout],
             // A shell does not pass SIGTERM on to its children, and the agent does.
             (false, Some(_)) => &["run"],
-            // An image's own entrypoint is not known here, so the agent cannot run it.
-            (false, None) if needs_agent && !program.is_empty() => &["run"],
+            (false, None) if needs_agent && !runs_entrypoint(job) => &["run"],
             (false, None) => {
                 draft.main.command = Some(program).filter(|program| !program.is_empty());
                 return;

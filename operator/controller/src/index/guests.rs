@@ -12,7 +12,8 @@ use itertools::Itertools;
 use super::{Change, Delta, Store};
 use crate::model::{
     Key,
-    guest::{BatchJob, Declared, Guest, NAMED},
+    batch_job::BatchJob,
+    guest::{Declared, Guest, NAMED},
     job::Job,
     lap::digest,
     party::{Ask, Party, State},

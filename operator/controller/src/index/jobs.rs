@@ -1,6 +1,9 @@
 //! HpcJobs and, beside them, the indices of arrays that are under way and the parties of guests.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use berth_crds::HpcJobStatus;
 
@@ -12,6 +15,8 @@ pub struct Jobs {
     objects: Store<Job>,
     indices: BTreeMap<Key, Arc<Job>>,
     pub guests: Guests,
+    /// Berth has deleted these, and a watch that lags may still show their whole lives.
+    expired: HashSet<Key>,
 }
 
 impl Jobs {
@@ -54,7 +59,18 @@ impl Jobs {
         self.indices.insert(draft.key.clone(), Arc::new(draft));
     }
 
+    /// Call this once its removal has been applied.
+    pub fn keep_out(&mut self, expired: Key) {
+        self.expired.insert(expired);
+    }
+
     pub fn apply(&mut self, change: Change<Job>) -> Vec<Delta<Job>> {
+        match &change {
+            Change::Put { key, .. } if self.expired.contains(key) => return Vec::new(),
+            Change::Remove(key) => _ = self.expired.remove(key),
+            Change::ListBegan => self.expired.clear(),
+            _ => {}
+        }
         let mut deltas = Vec::new();
         for delta in self.objects.apply(change) {
             let is_array = |job: &Arc<Job>| job.spec.as_ref().is_ok_and(|it| it.array.is_some());

@@ -9,10 +9,14 @@ use futures::StreamExt;
 use kube::{
     Api, Client, Resource,
     api::ListParams,
-    runtime::{WatchStreamExt, watcher},
+    runtime::{WatchStreamExt, watcher, watcher::Event},
 };
 use serde::de::DeserializeOwned;
-use tokio::{sync::mpsc, task::JoinSet, time::sleep};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 use tracing::warn;
 
 use super::Change;
@@ -20,8 +24,8 @@ use crate::backoff::Backoff;
 use crate::model::{
     View,
     account::Account,
+    batch_job::BatchJob,
     device::{Allocation, Slice},
-    guest::BatchJob,
     identity::{Namespace, Policy, PolicyBinding},
     job::Job,
     license::License,
@@ -38,6 +42,12 @@ const RELIST: Backoff =
 
 /// How soon an optional kind is noticed once it has been installed.
 const LOOK_FOR_KIND: Duration = Duration::from_secs(15);
+
+/// How long the server keeps a watch open. A connection that is silent for longer is given up.
+const WATCH_SECONDS: u32 = 60;
+
+/// Longer than the server takes to time a request out.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub enum Update {
     Job(Change<Job>),
@@ -102,11 +112,14 @@ async fn watch<V: View>(
             updates.send(wrap(Change::Unserved)).await.ok();
             sleep(LOOK_FOR_KIND).await;
         }
-        let mut events = watcher(api.clone(), watcher::Config::default()).default_backoff().boxed();
-        let began = Instant::now();
-        while let Some(event) = events.next().await {
+        let config = watcher::Config::default().timeout(WATCH_SECONDS);
+        let mut events = watcher(api.clone(), config).default_backoff().boxed();
+        let (began, mut patience) = (Instant::now(), PAGE_TIMEOUT);
+        while let Ok(Some(event)) = timeout(patience, events.next()).await {
             let error = match event {
                 Ok(event) => {
+                    let is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                    patience = if is_listing { PAGE_TIMEOUT } else { Duration::MAX };
                     updates.send(wrap(Change::from_watch(event))).await.ok();
                     continue;
                 }

@@ -17,12 +17,16 @@ impl Situation<'_> {
     /// The attempts of a job that are over, and that the books have yet to hear of.
     pub fn bills(self, key: &Key) -> Vec<(AttemptKey, Bill)> {
         let owner = self.owner(key);
+        let are_all_gone = LazyCell::new(|| {
+            self.index.pods_of(key).all(|(pod, _)| pod.finished && pod.deleted_by.is_some())
+        });
         let may_be_over = |pod: &Pod, it: &Membership| match owner {
             _ if it.seat().is_some() => {
                 pod.finished || gone_by(pod).is_some_and(|at| at <= self.now)
             }
             Owner::Live(job) => it.attempt != job.status.attempts || !job.status.phase.is_active(),
-            Owner::Unreadable => false,
+            // Its namespace could not be deleted otherwise.
+            Owner::Unreadable => *are_all_gone,
             Owner::Ended { .. } | Owner::Gone { .. } => true,
         };
         let held =
@@ -39,10 +43,9 @@ impl Situation<'_> {
 
     fn bill(self, number: &u32, pods: &[(&Pod, &Membership)], owner: Owner) -> Option<Bill> {
         let pods = || pods.iter().copied();
-        let ticket = pods().find_map(|(_, it)| it.ticket.as_ref())?;
-        let is_awaited = |(pod, it): (&Pod, &Membership)| {
-            it.owned && !pod.finished && gone_by(pod).is_none_or(|at| self.now < at)
-        };
+        let ticket = &pods().next()?.1.ticket;
+        let is_awaited =
+            |(pod, _): (&Pod, _)| !pod.finished && gone_by(pod).is_none_or(|at| self.now < at);
         let outcome = match owner {
             _ if let Some((pod, member)) = pods().find(|(_, it)| it.seat().is_some()) => {
                 self.outcome_of_guest(pod, member)
@@ -55,7 +58,7 @@ impl Situation<'_> {
                 reason.map_or("Requeued".into(), |reason| reason.to_string())
             }
             Owner::Ended { reason } => Reason::to_string(&reason),
-            Owner::Gone { keeps_pods: false } if pods().any(is_awaited) => return None,
+            Owner::Gone { .. } if pods().any(is_awaited) => return None,
             Owner::Gone { .. } | Owner::Unreadable => "Deleted".into(),
         };
         Some(Bill {
@@ -86,7 +89,7 @@ impl Situation<'_> {
     }
 
     pub(super) fn is_paid(self, member: &Membership) -> bool {
-        member.ticket.is_none() || self.books.is_settled(&(member.job.clone(), member.attempt))
+        self.books.is_settled(&(member.job.clone(), member.attempt))
     }
 }
 

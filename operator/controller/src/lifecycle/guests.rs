@@ -92,7 +92,8 @@ impl Situation<'_> {
         let is_over = deadline.is_some_and(|it| it <= self.now);
         let overdue = members()
             .filter(|(pod, it)| is_over && !pod.finished && pod.deleted_by.is_none() && !it.halted);
-        let halts = overdue.map(|(pod, _)| (pod.key.id.clone(), Chore::Halt));
+        let halts =
+            overdue.map(|(pod, it)| (pod.key.id.clone(), Chore::Halt { uid: it.uid.clone() }));
         let chores: Vec<_> = halts.chain(self.chores(&party.key)).take(BATCH).collect();
         let step = if chores.is_empty() { self.bind(party) } else { Some(Step::Tidy(chores)) };
         let until =

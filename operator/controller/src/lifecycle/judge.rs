@@ -41,6 +41,10 @@ impl Ending {
         Self { reason, message: message.into(), exit_code: None, node: None }
     }
 
+    fn completed() -> Self {
+        Self { exit_code: Some(0), ..Self::new(Reason::Completed, "The job succeeded.") }
+    }
+
     pub fn cancelled() -> Self {
         Self::new(Reason::Cancelled, "Cancelled by spec.cancel.")
     }
@@ -115,6 +119,13 @@ impl Situation<'_> {
         if job.spec.cancel && self.sequel(job.spec, job.status) == Phase::Pending {
             return Some(Ending::cancelled());
         }
+        // Berth may have given up on a program whose success it had yet to hear of.
+        if !matches!(job.status.reason, Some(Reason::Completed | Reason::Cancelled))
+            && attempt.deciders().all(|it| it.is_some_and(Membership::ended_unasked))
+            && self.last_success(attempt).is_some()
+        {
+            return Some(Ending::completed());
+        }
         // A gang's programs notice a lost member sooner than Kubernetes reports the cause.
         if job.status.reason != Some(Reason::Error) {
             return None;
@@ -143,21 +154,24 @@ impl Situation<'_> {
             .filter(|exit| passed.is_none_or(|deadline| exit.at.is_some_and(|at| at < deadline)))
     }
 
-    fn success(self, attempt: &Attempt) -> Option<Judgement> {
+    /// When the last of the deciding pods exited, if all did so in time and with 0.
+    fn last_success(self, attempt: &Attempt) -> Option<Timestamp> {
         let mut last_exit = Timestamp::UNIX_EPOCH;
         for member in attempt.deciders() {
             let exit = self.timely_exit(attempt, member?).filter(|exit| exit.code == 0)?;
             last_exit = last_exit.max(exit.at.unwrap_or(last_exit));
         }
+        Some(last_exit)
+    }
+
+    fn success(self, attempt: &Attempt) -> Option<Judgement> {
+        let last_exit = self.last_success(attempt)?;
         let patience = Some(last_exit).filter(|&at| at < self.now + LINGER).map(|at| at + LINGER);
         Some(match patience {
             Some(until) if self.now < until && attempt.unfinished().next().is_some() => {
                 Judgement::Open(patience)
             }
-            _ => Judgement::Over(Ending {
-                exit_code: Some(0),
-                ..Ending::new(Reason::Completed, "The job succeeded.")
-            }),
+            _ => Judgement::Over(Ending::completed()),
         })
     }
 

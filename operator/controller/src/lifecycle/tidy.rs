@@ -14,13 +14,21 @@ use crate::model::{
 /// A chain can have a thousand attempts, and preemptions have no limit.
 const KEPT_ATTEMPTS: u32 = 3;
 
+/// With a pod's UID, a chore cannot reach a stranger that has since taken its name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chore {
     /// Stop it, and keep its logs.
-    Halt,
-    Delete,
+    Halt {
+        uid: String,
+    },
+    Delete {
+        uid: String,
+    },
     /// Delete it if it still has this version. It may be about to be orphaned instead.
-    DeleteVersion(String),
+    DeleteVersion {
+        uid: String,
+        version: String,
+    },
     /// Tell its agent the new deadline, in seconds since 1970.
     Retime(i64),
     /// Take the finalizer off.
@@ -73,14 +81,14 @@ impl<'a> Situation<'a> {
             let chore = match owner {
                 _ if member.seat().is_some() => self.release(member),
                 Owner::Live(job) => self.chore(job, pod, member),
-                Owner::Unreadable => None,
-                Owner::Ended { .. } => delete(pod)
+                Owner::Unreadable => self.release(member),
+                Owner::Ended { .. } => delete(pod, member)
                     .filter(|_| self.is_pruned || !pod.finished)
                     .or_else(|| self.release(member)),
-                Owner::Gone { keeps_pods: true } => self.release(member),
-                Owner::Gone { keeps_pods: false } => {
-                    abandon(pod, member).or_else(|| self.release(member))
+                Owner::Gone { keeps_pods } if keeps_pods || !member.owned => {
+                    stop_orphan(pod, member).or_else(|| self.release(member))
                 }
+                Owner::Gone { .. } => abandon(pod, member).or_else(|| self.release(member)),
             };
             Some((pod.key.id.clone(), chore?))
         })
@@ -103,7 +111,8 @@ impl<'a> Situation<'a> {
             let is_wanted =
                 (is_latest && status.phase.is_final()) || failed || !member.has_finalizer;
             let is_recent = status.attempts.saturating_sub(member.attempt) < KEPT_ATTEMPTS;
-            let deletion = if pod.finished && is_wanted && is_recent { None } else { delete(pod) };
+            let deletion =
+                if pod.finished && is_wanted && is_recent { None } else { delete(pod, member) };
             return deletion.or_else(|| self.release(member));
         }
         if status.retired_tasks.binary_search(&member.index).is_ok() {
@@ -120,18 +129,32 @@ impl<'a> Situation<'a> {
             // It is finishing by itself.
             None
         } else if member.started && (member.end.is_some() || self.sequel(spec, status).is_final()) {
-            (!member.halted).then_some(Chore::Halt)
+            halt(member)
         } else {
-            Some(Chore::Delete)
+            delete(pod, member)
         }
     }
 }
 
 /// The garbage collector would get to it too, but later, and the nodes are wanted now.
 fn abandon(pod: &Pod, member: &Membership) -> Option<Chore> {
-    delete(pod).filter(|_| member.owned).map(|_| Chore::DeleteVersion(pod.resource_version.clone()))
+    let (uid, version) = (member.uid.clone(), pod.resource_version.clone());
+    pod.deleted_by.is_none().then_some(Chore::DeleteVersion { uid, version })
 }
 
-fn delete(pod: &Pod) -> Option<Chore> {
-    pod.deleted_by.is_none().then_some(Chore::Delete)
+/// It keeps its log, but to run on would be a way around walltimes and charges.
+fn stop_orphan(pod: &Pod, member: &Membership) -> Option<Chore> {
+    match member.started {
+        _ if pod.finished || pod.deleted_by.is_some() => None,
+        true => halt(member),
+        false => delete(pod, member),
+    }
+}
+
+fn halt(member: &Membership) -> Option<Chore> {
+    (!member.halted).then(|| Chore::Halt { uid: member.uid.clone() })
+}
+
+fn delete(pod: &Pod, member: &Membership) -> Option<Chore> {
+    pod.deleted_by.is_none().then(|| Chore::Delete { uid: member.uid.clone() })
 }

@@ -8,7 +8,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use super::{Attempt, Ending, Situation, conditions, waiting};
 use crate::{
     backoff::Backoff,
-    gang::{Identity, host_list},
+    gang::{self, Identity, host_list},
     model::{job::LiveJob, ticket::Ticket},
     schedule::{Start, count},
 };
@@ -83,11 +83,11 @@ impl Situation<'_> {
     ) -> HpcJobStatus {
         let attempts = status.attempts + 1;
         let after = |length| rounded_up(self.now + length);
-        let longest = |walltime: Walltime| {
-            start
-                .route
-                .max_walltime()
-                .map_or(walltime.duration() + MAX_EXTENSION, Walltime::duration)
+        let longest = |walltime: Walltime| match start.route.max_walltime() {
+            // With no agent, only its kubelets can stop it while the operator is away.
+            _ if gang::runs_entrypoint(spec) => walltime.duration(),
+            Some(max) => max.duration(),
+            None => walltime.duration() + MAX_EXTENSION,
         };
         let mut routed_by: Vec<_> = start.route.names().map(String::from).collect();
         let core_seconds = status.charge.as_ref().map_or(0, |charge| charge.core_seconds);

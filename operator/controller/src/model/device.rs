@@ -7,10 +7,12 @@ use std::{
 
 use berth_scheduler::ResourceId;
 use k8s_openapi::api::resource::v1::{self as dra, DeviceAttribute, DeviceSelector};
+use kube::{Resource, api::ObjectMeta};
 use kube_cel::{
     KubeCelExt,
     cel::{Context, ExecutionError, Program, Value},
 };
+use serde::Deserialize;
 
 use super::{Key, View, resource};
 
@@ -37,11 +39,38 @@ pub struct Allocation {
     pub pods: Vec<Key>,
 }
 
+/// Only what Berth reads. A claim's parameters may nest deeper than can be parsed, and one such
+/// object would fail every list.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = dra::ResourceClaim)]
+pub struct RawClaim {
+    #[serde(deserialize_with = "super::meta::lean")]
+    metadata: ObjectMeta,
+    status: Option<ClaimStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimStatus {
+    allocation: Option<Allotment>,
+    reserved_for: Option<Vec<dra::ResourceClaimConsumerReference>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Allotment {
+    devices: Option<Results>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Results {
+    results: Option<Vec<dra::DeviceRequestAllocationResult>>,
+}
+
 impl View for Allocation {
-    type Object = dra::ResourceClaim;
+    type Object = RawClaim;
     const IS_OPTIONAL: bool = true;
 
-    fn of(claim: dra::ResourceClaim) -> Option<Self> {
+    fn of(claim: RawClaim) -> Option<Self> {
         let (namespace, status) = (claim.metadata.namespace?, claim.status?);
         let results = status.allocation?.devices?.results?.into_iter();
         let taken = results.filter(|it| it.admin_access != Some(true));

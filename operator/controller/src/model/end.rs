@@ -73,8 +73,15 @@ impl End {
         let failed_init =
             inits.find(|init| real_exit(init).is_some_and(|exit| exit.exit_code != 0));
         let exited = main.and_then(exited).or_else(|| failed_init.and_then(exited));
-        let is_in_time =
-            |end: &Self| matches!(end, Self::Exited(exit) if precedes_deletion(exit, meta, status));
+        // An eviction leaves a time that nothing overwrites.
+        let evicted_at = target.and_then(|it| it.last_transition_time.as_ref()).map(|it| it.0);
+        let is_in_time = |end: &Self| match (end, evicted_at) {
+            (Self::Exited(Exit { at: Some(at), .. }), Some(evicted_at)) if *at != evicted_at => {
+                *at < evicted_at
+            }
+            (Self::Exited(exit), _) => precedes_deletion(exit, meta, status),
+            _ => false,
+        };
         if meta.deletion_timestamp.is_some() {
             exited.filter(is_in_time).or(evictor.map(evicted)).or(Some(Self::Deleted))
         } else {
@@ -183,6 +190,18 @@ mod tests {
         assert_eq!([succeeds(29, 30, None), succeeds(31, 30, None)], [true, false]);
         assert_eq!([succeeds(59, 0, Some(1)), succeeds(10, 0, Some(2))], [true, false]);
         assert_eq!([succeeds(50, 0, None), succeeds(58, 0, None)], [true, false]);
+    }
+
+    #[test]
+    fn an_evictions_own_time_outranks_a_late_confirmation() {
+        let end = |exit| {
+            let deleted = json!({"deletionTimestamp": "2030-01-01T00:01:00Z", "deletionGracePeriodSeconds": 0});
+            let target = json!({"type": "DisruptionTarget", "status": "True", "lastTransitionTime": "2030-01-01T00:00:30Z"});
+            let status = json!({"phase": "Succeeded", "conditions": [target]});
+            end_of(deleted, status, json!({"exitCode": 0, "finishedAt": exit}))
+        };
+        assert!(matches!(end("2030-01-01T00:00:29Z"), End::Exited(_)));
+        assert!(matches!(end("2030-01-01T00:00:40Z"), End::Disrupted(Reason::PodLost, _)));
     }
 
     #[test]

@@ -2,16 +2,13 @@
 
 use berth_crds::{Reason, hpc_job::Promise, labels};
 use k8s_openapi::{
-    api::{
-        batch::v1 as batch,
-        core::v1::{PodSpec, PodStatus, Toleration, Volume},
-    },
+    api::core::v1::{PodSpec, PodStatus, Toleration, Volume},
     jiff::Timestamp,
 };
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use super::{Key, View, lap::digest, ticket::Seat};
+use super::{Key, lap::digest, ticket::Seat};
 
 pub const SCHEDULED_CONDITION: &str = "PodScheduled";
 
@@ -146,7 +143,7 @@ impl Wants {
 }
 
 impl Declared {
-    fn of(meta: &ObjectMeta, deadline_seconds: Option<i64>) -> Self {
+    pub(super) fn of(meta: &ObjectMeta, deadline_seconds: Option<i64>) -> Self {
         let [size, queue, walltime, account] =
             [labels::GANG_SIZE, labels::QUEUE, labels::WALLTIME, labels::ACCOUNT]
                 .map(|key| marked(meta, key).map(String::from));
@@ -158,34 +155,4 @@ fn marked<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     let values =
         [&meta.annotations, &meta.labels].into_iter().filter_map(|all| all.as_ref()?.get(key));
     values.map(|value| value.trim()).find(|value| !value.is_empty())
-}
-
-/// A `batch/v1` Job whose pods are guests.
-#[derive(Debug, PartialEq)]
-pub struct BatchJob {
-    pub declared: Declared,
-    /// How many pods it runs at once.
-    pub width: u32,
-    /// Some of its work is done, so no full set of pods need ever come again.
-    pub has_progressed: bool,
-}
-
-impl View for BatchJob {
-    type Object = batch::Job;
-
-    fn key(meta: &ObjectMeta) -> Key {
-        super::job::Job::key(meta)
-    }
-
-    fn of(job: batch::Job) -> Option<Self> {
-        let (spec, status) = (job.spec?, job.status.unwrap_or_default());
-        spec.template.spec?.scheduler_name.filter(|name| name == labels::SCHEDULER)?;
-        let width = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX));
-        Some(Self {
-            declared: Declared::of(&job.metadata, spec.active_deadline_seconds),
-            width: width.unsigned_abs().max(1),
-            has_progressed: status.succeeded > Some(0)
-                || status.failed_indexes.is_some_and(|it| !it.is_empty()),
-        })
-    }
 }

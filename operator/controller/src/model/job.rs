@@ -11,6 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Key, View, party::Party};
 
+/// That of any qualified name in Kubernetes. The operator keeps each name for as long as it runs.
+const MAX_RESOURCE_NAME: usize = 317;
+
 /// An HpcJob not yet parsed, so that one that cannot be read stalls no watch.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = HpcJob)]
@@ -134,6 +137,9 @@ pub(super) fn nameless(namespace: &str) -> String {
 fn read_spec(spec: &Value) -> Result<HpcJobSpec, String> {
     let spec = HpcJobSpec::deserialize(spec).map_err(|error| error.to_string())?;
     let mut quantities = spec.resources.iter().chain(&spec.resources_per_node);
+    if quantities.clone().any(|(name, _)| name.len() > MAX_RESOURCE_NAME) {
+        return Err(format!("a resource's name has at most {MAX_RESOURCE_NAME} characters"));
+    }
     match quantities.find(|(name, text)| quantity::amount(name, text).is_none()) {
         Some((name, text)) => Err(format!("{:?} is not an amount of {name}", text.0)),
         None => Ok(spec),
@@ -171,7 +177,23 @@ impl<'a> LiveJob<'a> {
     /// Time spent held is not waiting, or a job could be aged at no cost.
     pub fn queued_at(self, now: Timestamp) -> Timestamp {
         let resumed = self.status.resumed_at.as_ref().map_or(self.job.arrival.0, |at| at.0);
-        if self.status.reason.is_some_and(Reason::stops_the_clock) { now } else { resumed.min(now) }
+        let is_held = self.status.reason.is_some_and(Reason::stops_the_clock);
+        if is_held || self.is_mended() { now } else { resumed.min(now) }
+    }
+
+    /// Its spec has changed since its status was written.
+    pub fn is_edited(self) -> bool {
+        !self.status.is_unanswered() && self.status.observed_generation != self.job.generation
+    }
+
+    /// It has been edited while it needed more than time to start. Its wait begins afresh, or a job
+    /// could be aged where it cannot run.
+    pub fn is_mended(self) -> bool {
+        let status = self.status;
+        let was_stuck =
+            status.reason.is_some_and(|it| it != Reason::Resources && it != Reason::Priority)
+                && status.estimated_start.is_none();
+        self.is_edited() && was_stuck && status.started_at.is_none()
     }
 
     pub fn deadline(self) -> Option<Timestamp> {

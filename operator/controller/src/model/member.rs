@@ -1,12 +1,12 @@
 //! What a pod that Berth has placed says about its part of a job.
 
-use berth_crds::{HpcJob, hpc_job::MAIN_CONTAINER, labels};
+use berth_crds::{hpc_job::MAIN_CONTAINER, labels};
 use berth_scheduler::Resources;
 use k8s_openapi::{
     api::core::v1::{ContainerStatus, PodSpec, PodStatus},
     jiff::Timestamp,
 };
-use kube::{Resource, api::ObjectMeta};
+use kube::api::ObjectMeta;
 
 use super::{
     Key,
@@ -22,6 +22,8 @@ pub const HALT_DEADLINE_SECONDS: i64 = 1;
 
 #[derive(Debug)]
 pub struct Membership {
+    /// The pod's own.
+    pub uid: String,
     pub job: Key,
     pub attempt: u32,
     pub index: u32,
@@ -35,13 +37,14 @@ pub struct Membership {
     /// What it counts as against the quotas that cover it.
     pub charge: Resources,
     pub scope: Scope,
-    pub ticket: Option<Ticket>,
+    pub ticket: Ticket,
     pub address: Option<String>,
     /// Its `main` container runs or has run.
     pub started: bool,
     pub any_container_runs: bool,
     pub obstacle: Option<Obstacle>,
     pub exit_code: Option<i32>,
+    pub has_succeeded: bool,
     pub out_of_memory: bool,
     /// When the last of its containers to end did so.
     pub ended_at: Option<Timestamp>,
@@ -57,37 +60,28 @@ pub struct Obstacle {
 
 impl Membership {
     pub fn of(meta: &ObjectMeta, spec: &PodSpec, status: &PodStatus) -> Option<Self> {
-        let owner = meta.owner_references.iter().flatten().find(|owner| {
-            owner.kind == HpcJob::kind(&()) && owner.api_version == HpcJob::api_version(&())
-        });
-        let has_finalizer = meta.finalizers.iter().flatten().any(|it| it == labels::FINALIZER);
         let label = |name| meta.labels.as_ref()?.get(name);
         let annotation = |name| meta.annotations.as_ref()?.get(name);
-        // The chart's policy guards the tickets of the pods with that label.
-        let ticket = label(labels::JOB_UID).and(annotation(labels::TICKET));
-        let ticket: Option<Ticket> = ticket.and_then(|text| serde_json::from_str(text).ok());
-        let is_guest = ticket.as_ref().is_some_and(|it| it.seat.is_some());
-        let owner = owner.filter(|_| !is_guest);
-        // Pods of others may name a job as their owner, just to be collected with it.
-        if !has_finalizer && !is_guest && (owner.is_none() || label(labels::JOB_UID).is_none()) {
-            return None;
-        }
+        // Anyone can copy names, labels and owners, but the chart's policy guards these two.
+        let uid = label(labels::JOB_UID)?;
+        let ticket: Ticket = serde_json::from_str(annotation(labels::TICKET)?).ok()?;
+        let is_guest = ticket.seat.is_some();
         let number = |name| label(name).and_then(|text| text.parse().ok()).unwrap_or(0);
-        let uid = owner.map(|owner| &owner.uid).or(label(labels::JOB_UID));
         let charge = Counter::Quota.pod(spec, Some(status)).peak();
         let exit = main_exit(status);
         let obstacle =
             containers(status).find_map(obstacle).or_else(|| scheduling_obstacle(status));
-        let job = Key::new(meta.namespace.as_deref()?, uid.map_or("", String::as_str));
+        let job = Key::new(meta.namespace.as_deref()?, uid);
         let array_index = label(labels::ARRAY_INDEX).and_then(|text| text.parse().ok());
         Some(Self {
+            uid: meta.uid.clone()?,
             job: array_index.filter(|_| !is_guest).map_or(job.clone(), |index| job.of_index(index)),
             ticket,
             ended_at: ended_at(status),
             attempt: number(labels::ATTEMPT),
             index: number(labels::INDEX),
-            owned: owner.is_some(),
-            has_finalizer,
+            owned: meta.owner_references.iter().flatten().any(|owner| owner.uid == *uid),
+            has_finalizer: meta.finalizers.iter().flatten().any(|it| it == labels::FINALIZER),
             halted: spec.active_deadline_seconds == Some(HALT_DEADLINE_SECONDS),
             knows_gang: annotation(GANG_ANNOTATION).is_some(),
             deadline: annotation(DEADLINE_ANNOTATION).and_then(|text| text.parse().ok()),
@@ -99,6 +93,7 @@ impl Membership {
             any_container_runs: containers(status).any(runs),
             obstacle: obstacle.map(|what| Obstacle { what, since: Timestamp::now() }),
             exit_code: exit.map(|exit| exit.exit_code),
+            has_succeeded: status.phase.as_deref() == Some("Succeeded"),
             out_of_memory: ran_out_of_memory(status),
             end: End::of(meta, status),
         })
@@ -116,12 +111,18 @@ impl Membership {
     }
 
     pub fn seat(&self) -> Option<&Seat> {
-        self.ticket.as_ref()?.seat.as_ref()
+        self.ticket.seat.as_ref()
     }
 
     /// Equal for the pods that count as one running job. Each guest has an attempt of its own.
     pub fn run(&self) -> (&Key, u32) {
         (&self.job, if self.seat().is_some() { 0 } else { self.attempt })
+    }
+
+    /// A kubelet can report an exit before it reports that it caused it, so one that follows a
+    /// halt counts only once the pod has succeeded as a whole.
+    pub fn ended_unasked(&self) -> bool {
+        self.exit().is_some() && (!self.halted || self.has_succeeded)
     }
 
     pub fn exit(&self) -> Option<&Exit> {

@@ -165,9 +165,9 @@ impl Party {
 
     fn as_running(&self) -> Option<(HpcJobSpec, HpcJobStatus)> {
         let members = || self.pods.iter().filter_map(|pod| pod.membership.as_deref());
-        let ticket = members().next()?.ticket.as_ref()?;
+        let ticket = &members().next()?.ticket;
         let Seat { walltime, ref spilled_onto, .. } = *ticket.seat.as_ref()?;
-        let unpaid = members().filter(|it| it.has_finalizer).filter_map(|it| it.ticket.as_ref());
+        let unpaid = members().filter(|it| it.has_finalizer).map(|it| &it.ticket);
         let (queue, routed_by) = ticket.queues.split_last()?;
         let spec = HpcJobSpec {
             tasks: self.pods.len() as u32,

@@ -88,7 +88,9 @@ impl View for Pod {
         {
             now.arrival = before.arrival;
         }
-        if let Some((now, before)) = self.membership.as_mut().zip(previous.membership.as_ref()) {
+        if let Some((now, before)) = self.membership.as_mut().zip(previous.membership.as_ref())
+            && now.uid == before.uid
+        {
             now.inherit(before, self.deleted_by.is_some());
         }
     }

@@ -66,8 +66,15 @@ impl Profile {
     ) -> Self {
         let labels = Labels::new(sample.metadata.labels.as_ref());
         let mut sample = sample.spec.unwrap_or_default();
-        // The agent's init container is only ever as large as `main`, so it sets no floor.
-        sample.init_containers.get_or_insert_default().retain(|init| init.name != AGENT_CONTAINER);
+        // The agent's init container is only ever as large as `main`, so it sets no floor. A
+        // container of the job's own with that name counts as any other.
+        let own = job.template.iter().flat_map(|it| &it.spec).flat_map(|it| &it.init_containers);
+        if own.flatten().all(|init| init.name != AGENT_CONTAINER) {
+            sample
+                .init_containers
+                .get_or_insert_default()
+                .retain(|init| init.name != AGENT_CONTAINER);
+        }
         let sample = &sample;
         let demand = |counter: Counter| {
             let count = |tasks, per_node| {

@@ -83,6 +83,7 @@ impl Route {
             let max = &queue.spec.per_job.as_ref()?.max;
             let mut asked = charge.per_task.times(tasks);
             asked += &charge.per_node.times(nodes);
+            asked.raise_to(&charge.floor.times(nodes));
             Some(say(
                 Reason::QueueLimit,
                 queue.name(),

@@ -54,7 +54,7 @@ impl<'a> Census<'a> {
         let mut attempts = HashSet::new();
         for pod in index.pods.values().filter(|pod| pod.holding().is_some()) {
             let Some(member) = pod.membership.as_deref() else { continue };
-            let Some(ticket) = &member.ticket else { continue };
+            let ticket = &member.ticket;
             let is_first = attempts.insert(member.run());
             for cap in ticket.stake().caps(index) {
                 let count = counts.entry(cap).or_default();

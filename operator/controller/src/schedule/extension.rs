@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{Inputs, Outputs, Reserved, Room, Verdict};
 use crate::{
+    gang::runs_entrypoint,
     model::job::{Job, LiveJob},
     policy::{self, Cap},
 };
@@ -99,7 +100,9 @@ fn over_limit(job: LiveJob, wanted: Timestamp, inputs: Inputs) -> Option<String>
             Some(format!("Queue {queue} allows a walltime of {max} at most"))
         }
         Some(_) => (latest < wanted).then(|| {
-            format!("its pods were made to end by {latest}, which Kubernetes cannot change")
+            let cause =
+                if runs_entrypoint(job.spec) { "it has no command or script, so " } else { "" };
+            format!("{cause}its pods were made to end by {latest}, which Kubernetes cannot change")
         }),
     }
 }

@@ -188,11 +188,11 @@ impl<'a> Room<'a> {
             })
         });
         let stray = member.filter(|it| tenant.is_none() && (it.has_finalizer || !pod.finished));
-        if let Some((member, ticket)) = stray.and_then(|it| Some((it, it.ticket.as_ref()?))) {
+        if let Some(member) = stray {
             self.strays.entry((&member.job, member.attempt)).or_insert_with(|| {
                 let is_charged = !member.has_finalizer
                     || self.inputs.books.is_settled(&(member.job.clone(), member.attempt));
-                Tab::of(ticket, is_charged, self.inputs.now)
+                Tab::of(&member.ticket, is_charged, self.inputs.now)
             });
         }
         let Some((node, requests)) = pod.holding() else { return };

@@ -39,7 +39,7 @@ async fn a_job_is_charged_to_an_account_of_its_namespace_and_capped_by_all_above
 async fn a_budget_must_cover_the_whole_walltime_and_gets_back_what_is_not_used() -> Result<()> {
     let site = Site::new(2).await?;
     site.set_up("Account", "a", "namespaces: [default], budget: {coreHours: 5}").await?;
-    let first = site.run("first", "tasks: 2, walltime: 2h").await?;
+    let first = site.run("first", "tasks: 2, walltime: 2h, command: [solver]").await?;
     let message = site.held("second", "tasks: 2, walltime: 1h", Reason::Budget).await?;
     assert_mentions(&message, "of 5.00 core-hours in all, to have 2.00 core-hours to spare");
     assert_mentions(&site.held("never", "walltime: 6h", Reason::Budget).await?, "It cannot run");

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::Result;
 use berth_crds::{Phase, Reason};
 use berth_lab::{Operator, Signal, wait_for};
+use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, api::ListParams};
 use tokio::time::sleep;
 
@@ -53,7 +54,11 @@ async fn a_successor_finishes_a_recorded_placement_and_keeps_others_off_it() -> 
     site.submit("placed", "tasks: 4").await?;
     site.set_status(
         "hpcjob/placed",
-        "phase: Starting, queue: default, attempts: 1, allocation: [{node: n1, tasks: 4}]",
+        &format!(
+            "phase: Starting, queue: default, attempts: 1, allocation: [{{node: n1, tasks: 4}}], \
+                  startedAt: '{}', charge: {{account: default, cores: 4, coreSeconds: 0}}",
+            Timestamp::now()
+        ),
     )
     .await?;
     site.start_operator().await?;

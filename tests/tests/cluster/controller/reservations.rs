@@ -57,7 +57,7 @@ async fn maintenance_keeps_long_jobs_off_and_shows_what_is_in_its_way() -> Resul
     );
     let promise = site.status("long").await?.reservation.unwrap();
     assert_eq!(promise.start_by.0, start + SignedDuration::from_hours(2));
-    site.run("short", "walltime: 30m").await?;
+    site.run("short", "walltime: 30m, command: [solver]").await?;
     site.edit("short", "walltime: 90m").await?;
     assert_mentions(&site.until("short", |_| true).await?.message, "Reservation repairs");
 

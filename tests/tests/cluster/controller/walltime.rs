@@ -67,9 +67,20 @@ async fn a_walltime_can_be_shortened_or_given_to_a_job_that_had_none() -> Result
 #[tokio::test]
 async fn all_of_a_jobs_pods_on_a_node_count_against_a_promise_there() -> Result<()> {
     let site = Site::promising(1).await?;
-    site.run("job", "tasks: 4, walltime: 1h").await?;
+    site.run("job", "tasks: 4, walltime: 1h, command: [solver]").await?;
     site.promise("next", "tasks: 2, walltime: 1h").await?;
     site.edit("job", "walltime: 2h").await?;
     assert_mentions(&site.until("job", has("1h")).await?.message, "promised start");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_job_with_no_agent_is_held_to_its_walltime_by_its_kubelet_and_cannot_be_extended()
+-> Result<()> {
+    let site = Site::new(1).await?;
+    let pods = site.run("job", "walltime: 1h").await?;
+    assert!(pods[0].spec.as_ref().unwrap().active_deadline_seconds <= Some(3601));
+    site.edit("job", "walltime: 2h").await?;
+    assert_mentions(&site.until("job", has("1h")).await?.message, "it has no command or script");
     Ok(())
 }
