@@ -1,8 +1,10 @@
-/* Every rank says where it runs, then all of them add up their numbers, counting from one. */
+/* Every rank says where it runs, then all of them add up their numbers, counting from one.
+ * Given a file, they then keep in step until the first rank sees it. */
 
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 int main(int argc, char **argv) {
     int rank, size, length, sum;
@@ -20,6 +22,13 @@ int main(int argc, char **argv) {
     MPI_Allreduce(&number, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0) {
         printf("allreduce: the sum of 1 to %d is %d\n", size, sum);
+    }
+    fflush(stdout);
+
+    for (int seen = argc < 2; !seen;) {
+        usleep(200000);
+        int mine = rank == 0 && access(argv[1], F_OK) == 0;
+        MPI_Allreduce(&mine, &seen, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
 
     MPI_Finalize();

@@ -5,6 +5,7 @@ mod churn;
 mod commands;
 mod contestant;
 mod extender;
+mod failover;
 mod floods;
 mod latency;
 mod memory;
@@ -76,6 +77,8 @@ enum Benchmark {
     Placement,
     /// From `kubectl apply` until an MPI rank prints, on real kubelets. Needs root.
     FirstOutput,
+    /// From the loss of the leader's node until a job is placed, on real kubelets. Needs root.
+    Failover,
     /// A program's output through the agent, beside a pipe and `tee`.
     Output,
     /// From submission until every job of a long queue shows a promise and an estimate.
@@ -136,6 +139,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let on_clusters = [
         Benchmark::Placement,
         Benchmark::FirstOutput,
+        Benchmark::Failover,
         Benchmark::Queue,
         Benchmark::Burst,
         Benchmark::Churn,
@@ -155,6 +159,9 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     if wanted(Benchmark::FirstOutput) {
         latency::first_output().await?;
+    }
+    if wanted(Benchmark::Failover) {
+        failover::time().await?;
     }
     if wanted(Benchmark::Output) {
         output::time().await?;

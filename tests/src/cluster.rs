@@ -15,6 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
+use kube::Api;
 
 use self::cgroups::Cgroups;
 use self::network::{API_SERVER, Switch};
@@ -27,7 +28,7 @@ use crate::host::daemon::Daemon;
 use crate::host::is_root;
 use crate::host::packages::{self, IPROUTE, MOUNT, UTIL_LINUX};
 use crate::host::scratch::Scratch;
-use crate::{BERTH_IMAGE, ControlPlane, Image, NAMESPACE, RELEASE, Run};
+use crate::{BERTH_IMAGE, ControlPlane, Image, NAMESPACE, RELEASE, Run, wait_for};
 
 /// A [`ControlPlane`] with a controller manager, a scheduler, and nodes `node1`, `node2` and so on.
 ///
@@ -36,7 +37,7 @@ pub struct Cluster {
     nodes: Vec<Node>,
     _controllers: [Daemon; 2],
     _tunnel: Tunnel,
-    _switch: Switch,
+    switch: Switch,
     plane: ControlPlane,
     /// Dropped last, since a control group cannot be removed until its processes are gone.
     _cgroups: Cgroups,
@@ -79,7 +80,7 @@ impl Cluster {
             nodes,
             _controllers: controllers,
             _tunnel: tunnel,
-            _switch: switch,
+            switch,
             plane,
             _cgroups: cgroups,
         })
@@ -128,6 +129,32 @@ impl Cluster {
     /// Starts a node's kubelet again, and waits until the node is ready.
     pub async fn start_kubelet(&mut self, node: &str) -> Result<()> {
         find(&mut self.nodes, node)?.start_kubelet(&self.plane).await
+    }
+
+    /// Cuts a node off from all others and from the API server. All that is on it runs on.
+    pub async fn cut_off(&mut self, node: &str) -> Result<()> {
+        self.switch.set_plugged(find(&mut self.nodes, node)?.number, false).await
+    }
+
+    /// Returns once the node takes pods again.
+    pub async fn reconnect(&mut self, node: &str) -> Result<()> {
+        self.switch.set_plugged(find(&mut self.nodes, node)?.number, true).await?;
+        let nodes = Api::all(self.client());
+        wait_for("the node to be back", || async {
+            Ok(node::takes_pods(nodes.get(node).await?).then_some(()))
+        })
+        .await
+    }
+
+    /// The node of the operator's pod that holds the lease.
+    pub async fn leaders_node(&self) -> Result<String> {
+        let get = async |object: &str, path: &str| {
+            let output = format!("--output=jsonpath={{{path}}}");
+            self.kubectl().args(["get", object, "--namespace", NAMESPACE, &output]).run().await
+        };
+        let holder = get(&format!("lease/{RELEASE}"), ".spec.holderIdentity").await?;
+        let (pod, _) = holder.rsplit_once('-').context("no replica leads")?;
+        get(&format!("pod/{pod}"), ".spec.nodeName").await
     }
 
     /// Cuts a node's power, for good. Its Node object stays behind.

@@ -149,6 +149,13 @@ impl ControlPlane {
         self.command(self.tools.join("helm"))
     }
 
+    /// Puts an object straight into etcd, at a key such as `pods/default/a`, with its UID and times.
+    pub async fn store(&self, key: &str, json: &str) -> Result<()> {
+        let mut etcdctl = self.command(self.tools.join("etcdctl"));
+        etcdctl.current_dir(self.dir()).arg(format!("--endpoints=unix://{}", servers::ETCD_SOCKET));
+        etcdctl.args(["put", &format!("/registry/{key}")]).run_with_input(json).await.map(drop)
+    }
+
     /// `berth`, as the administrator.
     pub async fn berth(&self) -> Result<Command> {
         Ok(self.command(Program::Berth.build().await?))

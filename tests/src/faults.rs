@@ -76,7 +76,7 @@ pub async fn run(plan: Plan) -> Result<Report> {
     };
     tokio::try_join!(
         rounds,
-        dealer.deal(&Outage::ALL, for_outages, 2000..6000, async |it, random| it
+        dealer.deal(&Outage::ALL, for_outages, 3000..10_000, async |it, random| it
             .strike(&rig, random)
             .await),
         dealer.deal(&Incident::ALL, for_incidents, 0..1500, async |it, random| it

@@ -15,8 +15,9 @@ const INSTALLER: &str = "py-rattler==0.30.0";
 const KUBERNETES: &str = "1.34.3";
 const VERSION_VARIABLE: &str = "BERTH_LAB_KUBERNETES";
 
-const PROGRAMS: [&str; 7] = [
+const PROGRAMS: [&str; 8] = [
     "etcd",
+    "etcdctl",
     "helm",
     "kube-apiserver",
     "kube-controller-manager",

@@ -21,6 +21,15 @@ spec:
     spec:
       serviceAccountName: berth
       {{- include "berth.pod" . | nindent 6 }}
+      # A standby on the leader's node would die with it.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/component: operator
       containers:
         - name: operator
           {{- include "berth.container" . | nindent 10 }}

@@ -15,7 +15,7 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{sleep, sleep_until, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -41,6 +41,8 @@ pub struct Election {
     duration: Duration,
     /// The lease as another holder left it, and when it was first seen so.
     observed: Option<(Lease, Instant)>,
+    /// After a term it leaves its last writes the time to land, as any successor would.
+    rests_until: Instant,
 }
 
 impl Election {
@@ -51,11 +53,13 @@ impl Election {
             identity: format!("{host}-{:08x}", fastrand::u32(..)),
             duration: settings.lease_duration,
             observed: None,
+            rests_until: Instant::now(),
         }
     }
 
     pub async fn win(&mut self, ready: &Readiness) -> Term {
         info!(identity = self.identity, "waiting for the lease");
+        sleep_until(self.rests_until.into()).await;
         loop {
             let claimed = self.claim().await;
             ready.set(claimed.is_ok());
@@ -69,7 +73,10 @@ impl Election {
     /// Keeps the lease until it is lost, or until `done`, when it is handed back.
     pub async fn hold(mut self, term: Term, done: CancellationToken) -> Self {
         match done.run_until_cancelled(self.renew(&term)).await {
-            Some(()) => warn!("lost the lease; standing by"),
+            Some(()) => {
+                warn!("lost the lease; standing by");
+                self.rests_until = Instant::now() + self.duration / 3;
+            }
             None => self.resign().await,
         }
         self
@@ -77,11 +84,13 @@ impl Election {
 
     async fn renew(&mut self, term: &Term) {
         loop {
-            sleep(self.duration / 8).await;
-            if !term.holds() {
-                return;
-            }
-            match self.claim().await {
+            let ends = *term.0.borrow();
+            let renewal = async {
+                sleep(self.duration / 8).await;
+                if term.holds() { self.claim().await } else { Ok(None) }
+            };
+            let Ok(claimed) = timeout_at(ends.into(), renewal).await else { return };
+            match claimed {
                 Ok(Some(safe_until)) if term.holds() => drop(term.0.send_replace(safe_until)),
                 Ok(_) => return,
                 Err(_) => {}

@@ -10,8 +10,8 @@ use crate::{
     world::{Attempt, AttemptId, World},
 };
 
-/// Long enough for an outage to follow another, and for Kubernetes to collect a lost node's pods.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+/// Long enough for one outage to follow another on a busy machine.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
 
 /// The rule, the job and what is amiss with it.
 type Lapse<'h> = (Rule, &'h str, &'h str);

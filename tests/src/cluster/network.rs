@@ -38,6 +38,12 @@ impl Switch {
         let bridge = bridge(number, node_address(number));
         node.ip(&format!("{bridge}\nlink set eth0 master br0 up")).await
     }
+
+    /// Unplugged, a node's link stays up, and its packets vanish.
+    pub async fn set_plugged(&self, number: u8, is_plugged: bool) -> Result<()> {
+        let master = if is_plugged { "master br0" } else { "nomaster" };
+        self.sandbox.ip(&format!("link set port{number} {master}")).await
+    }
 }
 
 pub fn node_address(number: u8) -> Ipv4Addr {

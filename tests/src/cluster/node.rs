@@ -28,6 +28,7 @@ pub struct Site<'a> {
 
 pub struct Node {
     pub name: String,
+    pub number: u8,
     pub sandbox: Sandbox,
     ctr: PathBuf,
     kubelet_command: Command,
@@ -51,6 +52,7 @@ impl Node {
             kubelet: None,
             sandbox,
             name,
+            number,
         };
         node.containerd.wait_until(|| node.containerd_answers()).await?;
         for archive in site.files.images()? {
@@ -114,7 +116,7 @@ fn kubelet_command(site: &Site, sandbox: &Sandbox, name: &str, number: u8) -> Re
     Ok(kubelet)
 }
 
-fn takes_pods(node: api::Node) -> bool {
+pub fn takes_pods(node: api::Node) -> bool {
     let mut conditions = node.status.into_iter().flat_map(|status| status.conditions).flatten();
     let mut taints = node.spec.into_iter().flat_map(|spec| spec.taints).flatten();
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")

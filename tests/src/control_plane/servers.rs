@@ -17,7 +17,7 @@ const SERVICE_RANGE: &str = "198.19.0.0/16";
 
 /// A socket file in the lab's private folder, so that etcd needs no port and no password.
 /// etcd insists that the name look like a host and a port.
-const ETCD_SOCKET: &str = "etcd:0";
+pub const ETCD_SOCKET: &str = "etcd:0";
 const PEER_SOCKET: &str = "etcd-peers:0";
 
 pub async fn start_etcd(scratch: &Scratch, tools: &Path) -> Result<Daemon> {

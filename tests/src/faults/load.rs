@@ -46,9 +46,9 @@ impl Load {
         let (kind, spec) = self.next();
         let namespace = match kind {
             "budgeted" => "grant".into(),
-            _ => ["physics".into(), "default".into(), "default".into(), rig.fleeting_namespace()]
-                [self.random.usize(..4)]
-            .clone(),
+            _ if self.random.u32(..10) == 0 => rig.fleeting_namespace(),
+            _ if self.random.bool() => "physics".into(),
+            _ => "default".into(),
         };
         self.submitted += 1;
         rig.submit(&namespace, &format!("{kind}-{}", self.submitted), spec).await

@@ -43,7 +43,7 @@ impl Replicas {
     /// Returns at a random instant of a leader's work, and often in the middle of a start.
     async fn leader_at_work(&self, rig: &Rig, random: &mut Rng) -> Result<usize> {
         self.leader(rig).await?;
-        sleep(Duration::from_millis(random.u64(0..5000))).await;
+        sleep(Duration::from_millis(random.u64(0..6000))).await;
         let leader = self.leader(rig).await?;
         if random.bool() {
             rig.recorder.next_start().await;

@@ -36,7 +36,7 @@ spec: {priority: -1, preemptible: {}}
 apiVersion: berth.dev/v1alpha1
 kind: License
 metadata: {name: solver}
-spec: {count: 16}
+spec: {count: 8}
 ---
 apiVersion: berth.dev/v1alpha1
 kind: Account

@@ -5,6 +5,7 @@ mod demo;
 mod install;
 mod mpi;
 mod others;
+mod outages;
 mod programs;
 mod release;
 mod scripts;

@@ -18,7 +18,8 @@ use crate::{
 
 /// Nested routes multiply, and each is planned for every waiting job.
 const MAX_ROUTES: usize = 64;
-const MAX_STEPS: usize = 16 * MAX_ROUTES;
+const MAX_DEPTH: usize = 16;
+const MAX_STEPS: usize = MAX_DEPTH * MAX_ROUTES;
 
 /// Earlier promises idle more nodes, and slow the average job: see docs/performance.md.
 const DEFAULT_RESERVE_AFTER: u32 = 72 * 3600;
@@ -70,6 +71,10 @@ impl Routing {
                     (_, None) => routing.problems.push(format!(
                         "Queue {} routes to {name}, which does not exist.",
                         last.name()
+                    )),
+                    _ if way.len() == MAX_DEPTH => routing.problems.push(format!(
+                        "The route from Queue {} to {name} passes more than {MAX_DEPTH} queues.",
+                        first.name()
                     )),
                     (_, Some(next)) => onward.push(way.iter().chain([next]).cloned().collect()),
                 }

@@ -150,9 +150,10 @@ async fn an_array_waits_is_promised_and_fails_as_one_job() -> Result<()> {
         (promise.kept_until.clone(), Some(promise))
     );
 
-    site.define("HpcJob", "backwards", "image: a, array: {indices: 9-1}").await?;
-    let wait = "wait hpcjob/backwards --for=jsonpath={.status.reason}=Invalid -o jsonpath={.status.message}";
-    assert_mentions(&site.kubectl(wait).await?, "9-1 runs backwards");
+    site.define("HpcJob", "vast", "image: a, array: {indices: 0-1000000}").await?;
+    let wait =
+        "wait hpcjob/vast --for=jsonpath={.status.reason}=Invalid -o jsonpath={.status.message}";
+    assert_mentions(&site.kubectl(wait).await?, "1000000 indices at most");
     site.submit("invalid", "array: {indices: 1-99999}, env: [{name: '='}]").await?;
     assert_eq!(site.reaches("invalid", Phase::Failed).await?.reason, Some(Reason::Invalid));
     Ok(())

@@ -200,7 +200,7 @@ async fn a_job_expires_if_it_asks_to_and_no_other_waits_for_it() -> Result<()> {
 #[tokio::test]
 async fn a_job_that_the_operator_cannot_read_is_still_explained_and_cancelled() -> Result<()> {
     let site = Site::new(1).await?;
-    site.define("HpcJob", "odd", "image: a, array: {indices: 10-1}").await?;
+    site.define("HpcJob", "odd", "image: a, array: {indices: 0-1000000}").await?;
     site.reports("hpcjob/odd", |it: &Value| it["reason"] == "Invalid").await?;
     let admin = Terminal::of_admin(&site.plane).await?;
     let window = "start: '2040-01-01T00:00:00Z', duration: 1h, maintenance: true";

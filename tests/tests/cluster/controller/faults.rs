@@ -17,7 +17,7 @@ use crate::jobs::{Jobs, fields};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_guarantees_hold_under_every_kind_of_fault() -> Result<()> {
-    let report = faults::run(Plan { jobs: 500, kills: 10, seed: 1 }).await?;
+    let report = faults::run(Plan { jobs: 400, kills: 12, seed: 1 }).await?;
     eprintln!("{report}");
     for seen in
         ["promises", "starts by a route", "arrays ended", "waits for Licenses", "attempts charged"]
@@ -42,10 +42,7 @@ async fn the_checker_finds_each_guarantee_that_is_broken_on_purpose() -> Result<
     let done = jobs.released("done").await?;
     grant.released("paid").await?;
     let full = jobs
-        .run(
-            "full",
-            "queue: a, tasks: 8, resources: {cpu: 8}, licenses: {solver: 16}, walltime: 1h",
-        )
+        .run("full", "queue: a, tasks: 8, resources: {cpu: 8}, licenses: {solver: 8}, walltime: 1h")
         .await?;
     jobs.run("mpi", "queue: plain, launch: MPI, tasks: 2, tasksPerNode: 1, command: [a]").await?;
     let licensed = "queue: plain, licenses: {solver: 1}, walltime: 1h";

@@ -143,3 +143,35 @@ async fn a_leader_that_is_told_to_stop_hands_over_at_once() -> Result<()> {
     assert_eq!(site.running("before", 1).await?.len(), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_job_that_expires_at_once_is_charged_and_frees_its_dependant_first() -> Result<()> {
+    let mut site = Site::with(plain_nodes(1), &[LEASE]).await?;
+    let pods = site.run("mesh", "ttlAfterFinished: 0s").await?;
+    site.kill_operator().await?;
+    site.finish_all(&pods, 0).await?;
+    site.submit("solve", "after: [{job: mesh}]").await?;
+    site.start_operator().await?;
+
+    site.running("solve", 1).await?;
+    site.has_pods("mesh", 0).await?;
+    site.reports("account/default", |it: &serde_json::Value| it["ledger"]["attempts"] == 1)
+        .await
+        .map(drop)
+}
+
+#[tokio::test]
+async fn a_success_that_is_heard_of_after_giving_up_still_counts() -> Result<()> {
+    let mut site = Site::with(plain_nodes(1), &[LEASE]).await?;
+    let pods = site.run("job", "walltime: 1h, requeueOn: {timeout: true}").await?;
+    site.kill_operator().await?;
+    site.finish_all(&pods, 0).await?;
+    site.set_status(
+        "hpcjob/job",
+        &format!("reason: Checkpoint, stoppingSince: '{}'", Timestamp::now()),
+    )
+    .await?;
+    site.start_operator().await?;
+    assert_eq!(site.reaches("job", Phase::Succeeded).await?.attempts, 1);
+    Ok(())
+}

@@ -121,3 +121,21 @@ async fn faults_show_in_the_queue_and_refusals_in_the_job() -> Result<()> {
     assert_mentions(&message, "Queue large-a takes jobs of 81 cpu at least");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_route_passes_sixteen_queues_at_most() -> Result<()> {
+    let site = Site::new(1).await?;
+    let link = |number: u32| {
+        let next = if number < 16 { format!("q{}", number + 1) } else { "default".into() };
+        format!(
+            "{{apiVersion: berth.dev/v1alpha1, kind: Queue, metadata: {{name: q{number}}}, spec: {{routeTo: [{next}]}}}}\n---\n"
+        )
+    };
+    site.plane.apply(&format!("---\n{}", (1..=16).map(link).collect::<String>())).await?;
+    site.run("deepest", "queue: q2").await?;
+    assert_mentions(
+        &site.held("too-deep", "queue: q1", Reason::QueueNotFound).await?,
+        "more than 16 queues",
+    );
+    Ok(())
+}

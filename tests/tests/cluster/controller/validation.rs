@@ -11,6 +11,8 @@ use crate::jobs::{assert_mentions, manifest};
 const MISTAKES: &[(&str, &str, &str)] = &[
     ("array: {indices: 1-100%5}", "spec.array.indices", "set parallelism"),
     ("array: {indices: 1-2000000}", "spec.array.indices", "up to 1000000"),
+    ("array: {indices: 10-1}", "spec.array.indices", "runs backwards"),
+    ("placement: {include: 'n[1-999999999]'}", "spec.placement.include", "more than 100000 nodes"),
     ("after: [{job: a, outcome: ok}]", "spec.after[0].outcome", "\"Succeeded\""),
     ("after: [{job: a, eachIndex: true}]", "spec.after", "needs spec.array"),
     ("licenses: {fluent: 0}", "spec.licenses.fluent", "greater than or equal to 1"),

@@ -102,6 +102,9 @@ async fn what_the_operator_missed_is_no_success(site: &Site) -> Result<()> {
         site.until("extended", |it| it.walltime == "25s".parse().ok()).await?.deadline.unwrap();
     let deadline = deadline.0.as_second();
     site.kubectl(&format!(r"wait pods -l berth.dev/job=extended --for=jsonpath={{.metadata.annotations.berth\.dev/deadline}}={deadline}")).await?;
+    let entrypoint = "walltime: 20s, template: {spec: {terminationGracePeriodSeconds: 1, containers: [{name: main, args: [sleep, 1d]}]}}";
+    site.run("entrypoint", entrypoint).await?;
+    let survivor = site.run("survivor", "walltime: 1h, command: [sleep, 1d]").await?;
     site.kubectl("scale deployment/berth --namespace=berth-system --replicas=0").await?;
     site.kubectl("wait pods --all --namespace=berth-system --for=delete").await?;
 
@@ -112,9 +115,13 @@ async fn what_the_operator_missed_is_no_success(site: &Site) -> Result<()> {
     .await?;
     site.kubectl("wait pods -l berth.dev/job=extended --for=jsonpath={.status.phase}=Succeeded --timeout=90s").await?;
     assert!(site.output("extended").await?[0].parse::<i64>()? >= deadline);
+    site.kubectl("wait pods -l berth.dev/job=entrypoint --for=jsonpath={.status.reason}=DeadlineExceeded --timeout=90s").await?;
 
     site.kubectl("scale deployment/berth --namespace=berth-system --replicas=1").await?;
-    assert_eq!(site.reaches("extended", Phase::Failed).await?.reason, Some(Reason::Walltime));
+    for job in ["extended", "entrypoint"] {
+        assert_eq!(site.reaches(job, Phase::Failed).await?.reason, Some(Reason::Walltime));
+    }
+    assert_eq!(site.running("survivor", 1).await?[0].metadata.uid, survivor[0].metadata.uid);
     assert_eq!(site.reaches("missed", Phase::Failed).await?.reason, Some(Reason::PodLost));
     Ok(())
 }
