@@ -43,7 +43,7 @@ pub async fn write(folder: &Path) -> Result<PathBuf> {
     for name in ["CHANGELOG.md", "LICENSE", "README.md"] {
         files.file(&format!("{top}/{name}"), 0o644, &fs::read(repository().join(name))?)?;
     }
-    for name in ["docs", "examples"] {
+    for name in ["docs", "examples", "charts/berth/files"] {
         files.tree(&format!("{top}/{name}"), &repository().join(name))?;
     }
 

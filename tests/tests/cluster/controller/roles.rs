@@ -1,8 +1,8 @@
 //! The chart's roles and NetworkPolicies, and the bounds on the operator's own account.
 
 use anyhow::Result;
-use berth_crds::Phase;
-use berth_lab::ControlPlane;
+use berth_crds::{Phase, Reason};
+use berth_lab::{ControlPlane, wait_for};
 use k8s_openapi::api::{apps::v1::Deployment, networking::v1::NetworkPolicy};
 use kube::{
     Api, ResourceExt,
@@ -102,5 +102,32 @@ async fn network_policies_select_the_operator_and_the_pods_of_jobs() -> Result<(
     let pods = crate::jobs::Jobs::new(&plane, "default").run("job", "").await?;
     assert!(selector.matches(pods[0].labels()) && !selector.matches(&Default::default()));
     assert_eq!(ingress, json!([{"from": [{"podSelector": {}}]}]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_example_policy_pins_a_namespaces_user_and_groups() -> Result<()> {
+    let site = Site::new(1).await?;
+    site.kubectl("annotate namespace default example.com/gids=1000,2001").await?;
+    site.kubectl("label namespace default example.com/uid=1000").await?;
+    site.plane.apply(include_str!("../../../../examples/user-ids.yaml")).await?;
+    wait_for("the policy to take effect", || async {
+        Ok(site.kubectl("run canary --image=a --dry-run=server").await.err())
+    })
+    .await?;
+
+    let own = "runAsUser: 1000, runAsGroup: 1000, supplementalGroupsPolicy: Strict";
+    let job = |of_pod: &str, of_main: &str| {
+        format!("script: a, template: {{spec: {{securityContext: {{{of_pod}}}, containers: [{{name: main, securityContext: {{{of_main}}}}}]}}}}")
+    };
+    site.run("own", &job(&format!("{own}, supplementalGroups: [2001]"), "")).await?;
+    for (name, spec, words) in [
+        ("unset", job("", ""), "runAsUser to 1000"),
+        ("user", job(own, "runAsUser: 1001"), "runAsUser to 1000"),
+        ("group", job(&format!("{own}, fsGroup: 2002"), ""), "no group but 1000,2001"),
+        ("image", job("runAsUser: 1000, runAsGroup: 1000", ""), "to Strict"),
+    ] {
+        assert_mentions(&site.held(name, &spec, Reason::AdmissionDenied).await?, words);
+    }
     Ok(())
 }
