@@ -28,7 +28,7 @@ metadata:
   labels: {{- include "berth.labels" $ | nindent 4 }}
 spec:
   podSelector:
-    matchExpressions: [{key: berth.dev/job-uid, operator: Exists}]
+    matchExpressions: [{key: berth.dev/job, operator: Exists}]
   policyTypes: [Ingress]
   ingress:
     - from: [{podSelector: {}}]

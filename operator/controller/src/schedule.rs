@@ -151,6 +151,7 @@ impl Forecast {
 /// What is kept between passes.
 #[derive(Default)]
 pub struct Scheduler {
+    edits: screen::Edits,
     pub admissions: Admissions,
     pub experience: Experience,
     pub inventory: Inventory,
@@ -228,8 +229,10 @@ impl Scheduler {
                 }
                 // Until the size of a promised job is known, any start could take its room.
                 Screening::Asking if standing.exists() => is_blind = true,
-                // Or to edit an old job again and again would hold up everybody.
-                Screening::Asking if job.is_edited() => {
+                Screening::Asking
+                    if job.is_edited()
+                        && !self.edits.may_hold_up_others(&job.job.key.namespace, inputs.now) =>
+                {
                     _ = asking_in.insert(&job.job.key.namespace)
                 }
                 Screening::Asking => is_asking = true,

@@ -73,18 +73,28 @@ impl<'h> Recount<'h> {
     }
 }
 
-/// No job starts once its Account's budget is spent.
+/// A job starts only if its budget pays for its walltime, beside those of the jobs that run.
 pub fn on_status(world: &World, before: &Job, job: &Job, verdict: &mut Verdict) {
-    let Some(account) = world.payer(job).filter(|_| job.status.attempts > before.status.attempts)
+    let account = world.payer(job).filter(|_| job.status.attempts > before.status.attempts);
+    let Some((account, budget)) = account.and_then(|it| Some((it, it.spec.budget.as_ref()?)))
     else {
         return;
     };
-    let spent = account.status.ledger.total();
-    if account.spec.budget.as_ref().is_some_and(|it| spent >= it.core_hours * 3600) {
+    let present = world.jobs.values().filter(|it| !it.is_gone).map(|it| it.latest);
+    let running = present
+        .filter(|it| it.is_active() && account.spec.namespaces.contains(&it.metadata.namespace));
+    let commitment = |job: &Job| {
+        // A deadline is rounded up, and a start down.
+        let seconds = job.status.deadline?.duration_since(job.status.started_at?).as_secs() - 1;
+        Some(seconds.unsigned_abs() * job.millicores() / 1000)
+    };
+    let needed =
+        account.status.ledger.total() + running.chain([job]).filter_map(commitment).sum::<u64>();
+    if needed > budget.core_hours * 3600 {
         verdict.breach(
             Rule::OverBudget,
             &job.metadata.name,
-            format!("started with {spent} core-seconds spent"),
+            format!("started, and {needed} core-seconds were needed"),
         );
     }
 }

@@ -59,6 +59,13 @@ fn lapses<'h>(world: &World<'h>) -> impl Iterator<Item = Lapse<'h>> {
     let gangs = gangs
         .map(|(id, _)| (Rule::PartialGang, &*world.job(id).metadata.name, "a part of it runs"));
 
+    let working = world.running().filter(|(_, it)| it.at_work().next().is_some());
+    let overdue = working
+        .map(|(id, _)| world.job(id))
+        .filter(|job| job.status.deadline.is_some_and(|at| at < world.now));
+    let overdue =
+        overdue.map(|job| (Rule::Overdue, &*job.metadata.name, "it runs past its walltime"));
+
     let present = world.jobs.values().filter(|it| !it.is_gone).map(|it| it.latest);
     let waits = present.filter(|job| job.status.phase == "Pending").filter_map(|job| {
         let (name, status) = (&*job.metadata.name, &job.status);
@@ -86,7 +93,7 @@ fn lapses<'h>(world: &World<'h>) -> impl Iterator<Item = Lapse<'h>> {
             &*meta.name,
         ))
     });
-    gangs.chain(waits).chain(pods).chain(secrets)
+    gangs.chain(overdue).chain(waits).chain(pods).chain(secrets)
 }
 
 fn is_partial(world: &World, attempt: &Attempt) -> bool {

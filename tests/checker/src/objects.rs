@@ -77,6 +77,7 @@ pub struct JobStatus {
     pub reservation: Option<Promise>,
     pub reservation_moved: Option<String>,
     pub preempted_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
     pub deadline: Option<Timestamp>,
     pub key_secret: Option<String>,
 }

@@ -3,7 +3,7 @@
 use crate::{
     Rule, Verdict,
     objects::{DOOMED, Job, Pod},
-    world::{AttemptId, World},
+    world::{Attempt, AttemptId, World},
 };
 
 /// The chart's default.
@@ -16,7 +16,7 @@ pub fn on_new_pod<'h>(world: &World<'h>, pod: &'h Pod, verdict: &mut Verdict) {
     for (other, attempt) in world.attempts_of(id.job, id.index) {
         let when = if *other == id {
             attempt.members.contains_key(&rank).then_some("again")
-        } else if attempt.has_succeeded(job) && !attempt.is_cut_off && !attempt.has_notice {
+        } else if attempt.has_succeeded(job) && !attempt.is_cut_off && attempt.notice.is_none() {
             Some("after a success")
         } else {
             attempt
@@ -88,7 +88,9 @@ fn is_borne_out<'h>(world: &World<'h>, job: &'h Job) -> bool {
     let last = |&index| world.attempts_of(&job.metadata.uid, index).last().map(|(_, it)| it);
     let status = &job.status;
     match (&*status.phase, &*status.reason) {
-        ("Succeeded", _) => gangs.iter().all(|it| last(it).is_some_and(|it| it.has_succeeded(job))),
+        ("Succeeded", _) => gangs
+            .iter()
+            .all(|it| last(it).is_some_and(|it| it.has_succeeded(job) && is_in_time(job, it))),
         ("Cancelled", _) => job.spec.cancel,
         (_, "Error") => {
             let mut members = gangs.iter().filter_map(last).flat_map(|it| it.members.values());
@@ -97,4 +99,13 @@ fn is_borne_out<'h>(world: &World<'h>, job: &'h Job) -> bool {
         (_, "Walltime") => status.deadline.is_some_and(|at| at <= world.now),
         _ => status.disruptions > MAX_DISRUPTIONS,
     }
+}
+
+fn is_in_time(job: &Job, attempt: &Attempt) -> bool {
+    let deciders = attempt.members.range(..job.deciders());
+    let last_exit = deciders.filter_map(|(_, it)| it.latest.finished_at()).max();
+    [job.status.deadline, attempt.notice]
+        .into_iter()
+        .flatten()
+        .all(|limit| last_exit <= Some(limit))
 }

@@ -11,7 +11,7 @@ pub fn on_status(before: &Job, job: &Job, verdict: &mut Verdict) {
     let Some(old) = old else { return verdict.count("promises", 1) };
     if new.is_none_or(|new| old < new) {
         verdict.count("promises moved", 1);
-        if job.status.reservation_moved.is_none() && !job.spec.suspend {
+        if job.status.reservation_moved == before.status.reservation_moved && !job.spec.suspend {
             verdict.breach(
                 Rule::BrokenPromise,
                 &job.metadata.name,

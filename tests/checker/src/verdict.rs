@@ -13,6 +13,7 @@ pub enum Rule {
     OverBudget,
     BrokenPromise,
     Unexplained,
+    Overdue,
     LostJob,
     WrongOutcome,
     RunTwice,

@@ -48,8 +48,8 @@ pub struct Attempt<'h> {
     pub members: BTreeMap<u32, Member<'h>>,
     /// One of its nodes went while it ran there, so Berth need not wait to hear how it ends.
     pub is_cut_off: bool,
-    /// It was told to save its work, after which an exit with 0 is no success.
-    pub has_notice: bool,
+    /// When it was told to save its work, after which an exit with 0 is no success.
+    pub notice: Option<Timestamp>,
 }
 
 pub struct Member<'h> {
@@ -147,7 +147,7 @@ impl<'h> World<'h> {
         self.jobs.insert(uid, JobLife { latest: job, is_gone: record.is_deleted });
         let id = AttemptId { job: uid, index: None, number: job.status.attempts };
         if let Some(attempt) = self.attempts.get_mut(&id) {
-            attempt.has_notice |= job.status.preempted_at.is_some();
+            attempt.notice = attempt.notice.or(job.status.preempted_at);
         }
     }
 
@@ -165,7 +165,7 @@ impl<'h> World<'h> {
             },
             members: BTreeMap::new(),
             is_cut_off: false,
-            has_notice: false,
+            notice: None,
         });
         attempt.is_cut_off |= record.is_new && !self.nodes.contains_key(&*pod.spec.node_name);
         let rank = pod.number("berth.dev/index").unwrap_or(0);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::time::sleep;
 
 use super::{hpc_job, summary, time_placed};
@@ -32,7 +32,8 @@ pub async fn time() -> Result<()> {
     println!("\n| Failover, {RUNS} runs | Seconds |\n|---|---|");
     println!(
         "| From the loss of the leader's node until a new job is placed | {} |",
-        summary(seconds, 1)
+        summary(seconds.clone(), 1)
     );
+    ensure!(seconds.iter().all(|&it| it < 20.0), "a failover took 20 s or more");
     Ok(())
 }

@@ -58,9 +58,7 @@ impl Incident {
         let node = rig::node_name(number);
         let spell = Duration::from_millis(random.u64(200..2500));
         let Start { namespace, job } = rig.recorder.next_start().await;
-        if job.is_empty() {
-            return Ok(());
-        }
+
         let jobs = Api::<HpcJob>::namespaced(client(), &namespace);
         let edit = async |spec| patch(&jobs, &job, json!({"spec": spec})).await;
         match self {

@@ -43,7 +43,7 @@ impl Load {
     }
 
     pub async fn submit_one(&mut self, rig: &Rig) -> Result<()> {
-        let (kind, spec) = self.next();
+        let (kind, spec) = self.next(rig.budget.get());
         let namespace = match kind {
             "budgeted" => "grant".into(),
             _ if self.random.u32(..10) == 0 => rig.fleeting_namespace(),
@@ -54,7 +54,7 @@ impl Load {
         rig.submit(&namespace, &format!("{kind}-{}", self.submitted), spec).await
     }
 
-    fn next(&mut self) -> (&'static str, Value) {
+    fn next(&mut self, core_hours: u64) -> (&'static str, Value) {
         let random = &mut self.random;
         let (mut seconds, mut exit_code) = (random.u32(1..=3), 0);
         let (kind, mut spec) = match random.u32(..100) {
@@ -70,8 +70,12 @@ impl Load {
                 "licensed",
                 json!({"tasks": random.u32(1..=2), "licenses": {"solver": random.u32(1..=4)}}),
             ),
-            38..42 => ("budgeted", json!({"launch": "MPI", "tasks": 8})),
-            42..46 => {
+            // The budget has room for one of these at a time.
+            38..41 => (
+                "budgeted",
+                json!({"launch": "MPI", "tasks": 8, "walltime": format!("{}m", core_hours.min(1000) * 4)}),
+            ),
+            41..46 => {
                 seconds *= 4;
                 ("scavenger", json!({"queue": "scavenger", "tasks": 2, "resources": {"cpu": 4}}))
             }
@@ -80,7 +84,7 @@ impl Load {
                 ("failing", json!({"tasks": 2, "retries": random.u32(..2)}))
             }
             50..52 => {
-                seconds = 60;
+                seconds = u32::MAX;
                 ("overdue", json!({"walltime": "3s"}))
             }
             52..70 => {

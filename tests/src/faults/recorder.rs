@@ -49,6 +49,7 @@ impl Recorder {
     pub async fn next_start(&self) -> Start {
         let mut starts = self.tape.starts.subscribe();
         timeout(Duration::from_secs(3), starts.changed()).await.ok();
+        timeout(Duration::from_mins(1), starts.wait_for(|it| !it.job.is_empty())).await.ok();
         starts.borrow().clone()
     }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use tokio::time::sleep;
 
-use super::rig::{LEASE, Rig};
+use super::Rig;
 use crate::{NAMESPACE, Operator, RELEASE, Signal, wait_for};
 
 pub struct Replicas([Operator; 2]);
@@ -29,7 +29,11 @@ impl Replicas {
     pub async fn freeze_leader(&self, rig: &Rig, random: &mut Rng) -> Result<()> {
         let leader = self.leader_at_work(rig, random).await?;
         self.0[leader].signal(Signal::STOP)?;
-        sleep(LEASE + Duration::from_millis(random.u64(500..5000))).await;
+        wait_for("the other to take over", || async {
+            Ok((self.leader(rig).await? != leader).then_some(()))
+        })
+        .await?;
+        sleep(Duration::from_millis(random.u64(0..4000))).await;
         self.0[leader].signal(Signal::CONT)
     }
 

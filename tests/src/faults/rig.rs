@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use berth_checker::{Verdict, check};
 use berth_crds::HpcJob;
 use itertools::Itertools;
@@ -24,7 +24,7 @@ use crate::host::{daemon::Daemon, port::ReservedPort};
 use crate::{Component, ControlPlane, Operator, SimulatedNode, SimulatedNodes};
 
 pub const NODES: u32 = 24;
-pub const LEASE: Duration = Duration::from_secs(3);
+const LEASE: &str = "--lease-duration=3s";
 
 /// With a number after it, the namespace that is the next to be deleted.
 pub const FLEETING_NAMESPACE: &str = "course-";
@@ -35,6 +35,7 @@ const EVENT_TTL: &str = "--event-ttl=2m";
 /// Longer than the jobs' run times, and than the operator's and the controllers' pauses.
 const REST: Duration = Duration::from_secs(4);
 const PATIENCE: Duration = Duration::from_mins(2);
+const LONGEST_DRAIN: Duration = Duration::from_mins(15);
 
 pub struct Rig {
     pub nodes: SimulatedNodes,
@@ -44,7 +45,8 @@ pub struct Rig {
     api_port: ReservedPort,
     _controllers: Component,
     fleeting: Cell<u32>,
-    budget: Cell<u64>,
+    /// In core-hours.
+    pub(super) budget: Cell<u64>,
     pub plane: ControlPlane,
 }
 
@@ -85,8 +87,7 @@ impl Rig {
     }
 
     pub async fn start_operator(&self) -> Result<Operator> {
-        let lease = format!("--lease-duration={}s", LEASE.as_secs());
-        persist(async || Operator::start(&self.plane, &self.proxy.url(), &[&lease]).await).await
+        persist(async || Operator::start(&self.plane, &self.proxy.url(), &[LEASE]).await).await
     }
 
     pub(super) async fn restart_api_server(&self) -> Result<()> {
@@ -133,7 +134,8 @@ impl Rig {
         persist(async || match jobs.create(&PostParams::default(), &job).await {
             // An earlier try made it, or its namespace is being deleted.
             Err(kube::Error::Api(status))
-                if status.is_already_exists() || status.is_forbidden() =>
+                if status.is_already_exists()
+                    || (status.is_forbidden() && namespace.starts_with(FLEETING_NAMESPACE)) =>
             {
                 Ok(())
             }
@@ -150,7 +152,9 @@ impl Rig {
     /// awaited or the silence has lasted too long.
     pub async fn verdict_at_rest(&self, is_awaited: impl Fn(&Verdict) -> bool) -> Result<Verdict> {
         let (mut writes, mut written_at) = (self.writes(), Instant::now());
+        let began = written_at;
         loop {
+            ensure!(began.elapsed() < LONGEST_DRAIN, "the writes do not end");
             sleep(REST).await;
             let history = self.recorder.history()?;
             if writes != history.writes() {

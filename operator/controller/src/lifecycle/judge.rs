@@ -121,7 +121,7 @@ impl Situation<'_> {
         }
         // Berth may have given up on a program whose success it had yet to hear of.
         if !matches!(job.status.reason, Some(Reason::Completed | Reason::Cancelled))
-            && attempt.deciders().all(|it| it.is_some_and(Membership::ended_unasked))
+            && attempt.deciders().all(|it| it.is_some_and(|it| it.ended_unasked))
             && self.last_success(attempt).is_some()
         {
             return Some(Ending::completed());

@@ -73,15 +73,9 @@ impl End {
         let failed_init =
             inits.find(|init| real_exit(init).is_some_and(|exit| exit.exit_code != 0));
         let exited = main.and_then(exited).or_else(|| failed_init.and_then(exited));
-        // An eviction leaves a time that nothing overwrites.
+        // An eviction's time is never overwritten. It only rules out, as a deletion may precede it.
         let evicted_at = target.and_then(|it| it.last_transition_time.as_ref()).map(|it| it.0);
-        let is_in_time = |end: &Self| match (end, evicted_at) {
-            (Self::Exited(Exit { at: Some(at), .. }), Some(evicted_at)) if *at != evicted_at => {
-                *at < evicted_at
-            }
-            (Self::Exited(exit), _) => precedes_deletion(exit, meta, status),
-            _ => false,
-        };
+        let is_in_time = |end: &Self| matches!(end, Self::Exited(exit) if evicted_at.is_none_or(|it| exit.at <= Some(it)) && precedes_deletion(exit, meta, status));
         if meta.deletion_timestamp.is_some() {
             exited.filter(is_in_time).or(evictor.map(evicted)).or(Some(Self::Deleted))
         } else {

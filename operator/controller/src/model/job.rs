@@ -186,14 +186,17 @@ impl<'a> LiveJob<'a> {
         !self.status.is_unanswered() && self.status.observed_generation != self.job.generation
     }
 
-    /// It has been edited while it needed more than time to start. Its wait begins afresh, or a job
+    /// It has been edited while its own spec kept it from starting. Its wait begins afresh, or a job
     /// could be aged where it cannot run.
     pub fn is_mended(self) -> bool {
-        let status = self.status;
-        let was_stuck =
-            status.reason.is_some_and(|it| it != Reason::Resources && it != Reason::Priority)
-                && status.estimated_start.is_none();
-        self.is_edited() && was_stuck && status.started_at.is_none()
+        use Reason::{NodesUnavailable, Priority, QueueStopped, Resources};
+        let HpcJobStatus { phase, reason, estimated_start, .. } = self.status;
+        let is_own_fault =
+            |it| !matches!(it, Resources | Priority | NodesUnavailable | QueueStopped);
+        let was_stuck = *phase == Phase::Pending
+            && reason.is_some_and(is_own_fault)
+            && estimated_start.is_none();
+        was_stuck && self.is_edited()
     }
 
     pub fn deadline(self) -> Option<Timestamp> {

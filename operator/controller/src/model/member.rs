@@ -44,7 +44,8 @@ pub struct Membership {
     pub any_container_runs: bool,
     pub obstacle: Option<Obstacle>,
     pub exit_code: Option<i32>,
-    pub has_succeeded: bool,
+    /// Its program ended before its kubelet could have been asked to stop it.
+    pub ended_unasked: bool,
     pub out_of_memory: bool,
     /// When the last of its containers to end did so.
     pub ended_at: Option<Timestamp>,
@@ -73,6 +74,13 @@ impl Membership {
             containers(status).find_map(obstacle).or_else(|| scheduling_obstacle(status));
         let job = Key::new(meta.namespace.as_deref()?, uid);
         let array_index = label(labels::ARRAY_INDEX).and_then(|text| text.parse().ok());
+        let halted = spec.active_deadline_seconds == Some(HALT_DEADLINE_SECONDS);
+        // Either request raises the generation, and from Kubernetes 1.34 a status says which it saw.
+        let requests = i64::from(halted) + i64::from(meta.deletion_timestamp.is_some());
+        let is_unheard = status
+            .observed_generation
+            .zip(meta.generation)
+            .is_some_and(|(seen, latest)| seen + requests <= latest);
         Some(Self {
             uid: meta.uid.clone()?,
             job: array_index.filter(|_| !is_guest).map_or(job.clone(), |index| job.of_index(index)),
@@ -82,7 +90,7 @@ impl Membership {
             index: number(labels::INDEX),
             owned: meta.owner_references.iter().flatten().any(|owner| owner.uid == *uid),
             has_finalizer: meta.finalizers.iter().flatten().any(|it| it == labels::FINALIZER),
-            halted: spec.active_deadline_seconds == Some(HALT_DEADLINE_SECONDS),
+            halted,
             knows_gang: annotation(GANG_ANNOTATION).is_some(),
             deadline: annotation(DEADLINE_ANNOTATION).and_then(|text| text.parse().ok()),
             scope: Scope::of(spec, &charge),
@@ -93,7 +101,7 @@ impl Membership {
             any_container_runs: containers(status).any(runs),
             obstacle: obstacle.map(|what| Obstacle { what, since: Timestamp::now() }),
             exit_code: exit.map(|exit| exit.exit_code),
-            has_succeeded: status.phase.as_deref() == Some("Succeeded"),
+            ended_unasked: exit.is_some() && (requests == 0 || is_unheard),
             out_of_memory: ran_out_of_memory(status),
             end: End::of(meta, status),
         })
@@ -117,12 +125,6 @@ impl Membership {
     /// Equal for the pods that count as one running job. Each guest has an attempt of its own.
     pub fn run(&self) -> (&Key, u32) {
         (&self.job, if self.seat().is_some() { 0 } else { self.attempt })
-    }
-
-    /// A kubelet can report an exit before it reports that it caused it, so one that follows a
-    /// halt counts only once the pod has succeeded as a whole.
-    pub fn ended_unasked(&self) -> bool {
-        self.exit().is_some() && (!self.halted || self.has_succeeded)
     }
 
     pub fn exit(&self) -> Option<&Exit> {

@@ -3,7 +3,9 @@
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use berth_crds::{Reason, Walltime};
+use hashbrown::HashMap;
 use itertools::Itertools;
+use k8s_openapi::jiff::Timestamp;
 
 use super::{Candidate, Inputs, Outputs, Standing, Verdict, Waiting, vetting::Vetted};
 use crate::{
@@ -26,6 +28,21 @@ const LONGEST_BLINDNESS: Duration = Duration::from_mins(1);
 
 /// How many dry runs in a row may go unanswered before a job loses its promise.
 const FAILURES_FORGIVEN: u32 = 5;
+
+/// How often a namespace's edits may hold up the jobs of others. An old job is ahead of nearly all,
+/// so to edit it again and again would stop them.
+const EDIT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// By namespace, when its edits last began to do so.
+#[derive(Default)]
+pub struct Edits(HashMap<String, Timestamp>);
+
+impl Edits {
+    pub fn may_hold_up_others(&mut self, namespace: &str, now: Timestamp) -> bool {
+        self.0.retain(|_, since| now < *since + EDIT_INTERVAL);
+        now < *self.0.entry_ref(namespace).or_insert(now) + ADMISSION_PATIENCE
+    }
+}
 
 pub enum Screening<'a> {
     /// By one route or more.
@@ -210,5 +227,18 @@ fn admit<'a>(
             Reason::AdmissionPending,
             "Waiting for the API server to check its pods.",
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_that_keeps_editing_holds_up_others_for_a_twentieth_of_the_time() {
+        let mut edits = Edits::default();
+        let instants =
+            (0..1000).map(|tenths| Timestamp::UNIX_EPOCH + Duration::from_millis(100 * tenths));
+        assert_eq!(instants.filter(|&now| edits.may_hold_up_others("a", now)).count(), 50);
     }
 }

@@ -19,9 +19,15 @@ use crate::jobs::{Jobs, fields};
 async fn the_guarantees_hold_under_every_kind_of_fault() -> Result<()> {
     let report = faults::run(Plan { jobs: 400, kills: 12, seed: 1 }).await?;
     eprintln!("{report}");
-    for seen in
-        ["promises", "starts by a route", "arrays ended", "waits for Licenses", "attempts charged"]
-    {
+    for seen in [
+        "promises",
+        "starts by a route",
+        "arrays ended",
+        "waits for Licenses",
+        "waits for Budget",
+        "requeues for Preempted",
+        "attempts charged",
+    ] {
         assert!(report.verdict.counts.get(seen) > Some(&0), "the load had no {seen}");
     }
     Ok(())
@@ -81,6 +87,7 @@ async fn the_checker_finds_each_guarantee_that_is_broken_on_purpose() -> Result<
     jobs.delete("dropped").await?;
     set_status("hpcjob/mpi", "phase: Succeeded").await?;
     set_status("hpcjob/promised", "reservation: null").await?;
+    set_status("hpcjob/full", "deadline: '2020-01-01T00:00:00Z'").await?;
     set_status("hpcjob/silent", "reason: null").await?;
     set_status("account/grant", "ledger: {coreSeconds: {Total: 9999}}").await?;
     set_status("hpcjob/unfunded -n grant", "attempts: 1").await?;
@@ -95,6 +102,7 @@ async fn the_checker_finds_each_guarantee_that_is_broken_on_purpose() -> Result<
         (Rule::OverBudget, "unfunded"),
         (Rule::BrokenPromise, "promised"),
         (Rule::Unexplained, "silent"),
+        (Rule::Overdue, "full"),
         (Rule::LostJob, "dropped"),
         (Rule::WrongOutcome, "mpi"),
         (Rule::RunTwice, "done"),

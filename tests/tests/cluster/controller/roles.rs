@@ -118,7 +118,9 @@ async fn the_example_policy_pins_a_namespaces_user_and_groups() -> Result<()> {
 
     let own = "runAsUser: 1000, runAsGroup: 1000, supplementalGroupsPolicy: Strict";
     let job = |of_pod: &str, of_main: &str| {
-        format!("script: a, template: {{spec: {{securityContext: {{{of_pod}}}, containers: [{{name: main, securityContext: {{{of_main}}}}}]}}}}")
+        format!(
+            "script: a, template: {{spec: {{securityContext: {{{of_pod}}}, containers: [{{name: main, securityContext: {{{of_main}}}}}]}}}}"
+        )
     };
     site.run("own", &job(&format!("{own}, supplementalGroups: [2001]"), "")).await?;
     for (name, spec, words) in [
