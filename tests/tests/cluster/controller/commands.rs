@@ -206,7 +206,7 @@ async fn a_job_that_the_operator_cannot_read_is_still_explained_and_cancelled() 
     let window = "start: '2040-01-01T00:00:00Z', duration: 1h, maintenance: true";
     site.set_up("Reservation", "odd", &format!("nodes: 'n[9-1]', {window}")).await?;
     assert_mentions(&admin.run("berth doctor").await?, "warning reservation/odd");
-    assert_mentions(&admin.run("berth why odd").await?, "runs backwards");
+    assert_mentions(&admin.run("berth why odd").await?, "indices at most");
     assert_eq!(admin.run("berth cancel odd").await?, "odd cancelled");
     Ok(())
 }

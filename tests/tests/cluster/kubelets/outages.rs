@@ -47,7 +47,7 @@ async fn an_mpi_job_outlives_a_node_that_is_cut_off_and_returns_and_one_that_die
     };
     let spec = format!(
         "launch: MPI, image: {OPENMPI_IMAGE}, tasks: 2, tasksPerNode: 1, resources: {{cpu: 3}}, \
-         template: {{spec: {{terminationGracePeriodSeconds: 600}}}}, {}",
+         template: {{spec: {{terminationGracePeriodSeconds: 45}}}}, {}",
         script(SOLVE)
     );
     site.submit("solve", &spec).await?;
