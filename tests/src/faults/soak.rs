@@ -12,7 +12,8 @@ use tokio::time::{Instant, interval, interval_at};
 use super::{Incident, Load, Rig};
 use crate::progress;
 
-const JOBS_A_SECOND: u32 = 8;
+/// About half of what the site's nodes can run, so that no backlog builds up.
+const JOBS_A_SECOND: u32 = 4;
 const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 
 /// The growth from the second third of a run to the last that still counts as flat. The first is
