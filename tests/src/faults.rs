@@ -57,6 +57,7 @@ pub async fn run(plan: Plan) -> Result<Report> {
     let [mut random, for_outages, for_incidents] = [(); 3].map(|()| seeds.fork());
     let rounds = async {
         for round in 1..=plan.kills {
+            rig.work_off_backlog().await?;
             let jobs = plan.jobs * round / plan.kills - plan.jobs * (round - 1) / plan.kills;
             let faults = async {
                 if round % 4 == 2 {

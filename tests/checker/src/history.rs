@@ -1,5 +1,7 @@
 //! Watch events, as the API server sent them.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -75,6 +77,8 @@ pub struct Start {
 #[derive(Default)]
 pub struct History {
     records: Vec<Record>,
+    /// The UIDs of the jobs that have yet to end.
+    unfinished: HashSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -106,12 +110,23 @@ impl History {
         }?;
         let revision = serde_json::from_str(&object.metadata().resource_version)?;
         let (is_new, is_deleted) = (change == "ADDED", change == "DELETED");
+        match &object {
+            Object::Job(job) if is_deleted || job.is_final() => {
+                _ = self.unfinished.remove(&job.metadata.uid)
+            }
+            Object::Job(job) => _ = self.unfinished.insert(job.metadata.uid.clone()),
+            _ => {}
+        }
         self.records.push(Record { revision, at: Timestamp::now(), is_new, is_deleted, object });
         Ok(revision)
     }
 
     pub fn writes(&self) -> usize {
         self.records.len()
+    }
+
+    pub fn unfinished_jobs(&self) -> usize {
+        self.unfinished.len()
     }
 
     /// If that is what the last line said.

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use berth_checker::{Verdict, check};
 use berth_crds::HpcJob;
 use itertools::Itertools;
@@ -21,9 +21,10 @@ use tokio::time::sleep;
 use super::{load, proxy::Proxy, recorder::Recorder};
 use crate::control_plane::kubeconfig;
 use crate::host::{daemon::Daemon, port::ReservedPort};
-use crate::{Component, ControlPlane, Operator, SimulatedNode, SimulatedNodes};
+use crate::{Component, ControlPlane, Operator, SimulatedNode, SimulatedNodes, wait_for_within};
 
 pub const NODES: u32 = 24;
+const BACKLOG: usize = 300;
 const LEASE: &str = "--lease-duration=3s";
 
 /// With a number after it, the namespace that is the next to be deleted.
@@ -144,6 +145,14 @@ impl Rig {
         .await
     }
 
+    /// Each new leader asks admission about every waiting job, so with a backlog that may grow
+    /// without bound, a slow machine would come to do little else.
+    pub(super) async fn work_off_backlog(&self) -> Result<()> {
+        let is_short =
+            || async { Ok((self.recorder.history()?.unfinished_jobs() <= BACKLOG).then_some(())) };
+        wait_for_within(LONGEST_DRAIN, "the backlog to shrink", is_short).await
+    }
+
     pub(super) fn writes(&self) -> usize {
         self.recorder.history().map_or(0, |history| history.writes())
     }
@@ -154,10 +163,14 @@ impl Rig {
         let (mut writes, mut written_at) = (self.writes(), Instant::now());
         let began = written_at;
         loop {
-            ensure!(began.elapsed() < LONGEST_DRAIN, "the writes do not end");
             sleep(REST).await;
             let history = self.recorder.history()?;
-            if writes != history.writes() {
+            if began.elapsed() > LONGEST_DRAIN {
+                bail!(
+                    "the writes do not end, with {}",
+                    check(&history).breaches.iter().take(40).join("\n")
+                );
+            } else if writes != history.writes() {
                 (writes, written_at) = (history.writes(), Instant::now());
                 continue;
             }
