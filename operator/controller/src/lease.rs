@@ -41,6 +41,8 @@ pub struct Election {
     duration: Duration,
     /// The lease as another holder left it, and when it was first seen so.
     observed: Option<(Lease, Instant)>,
+    /// The lease as this one last wrote it, so that a renewal takes one request.
+    written: Option<Lease>,
     /// After a term it leaves its last writes the time to land, as any successor would.
     rests_until: Instant,
 }
@@ -53,6 +55,7 @@ impl Election {
             identity: format!("{host}-{:08x}", fastrand::u32(..)),
             duration: settings.lease_duration,
             observed: None,
+            written: None,
             rests_until: Instant::now(),
         }
     }
@@ -121,10 +124,20 @@ impl Election {
     }
 
     async fn write_if_free(&mut self) -> kube::Result<bool> {
+        if let Some(own) = self.written.take() {
+            match self.write(Some(own)).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
+                renewed => return renewed.map(|()| true),
+            }
+        }
         let existing = self.leases.get_opt(NAME).await?;
         if existing.as_ref().is_some_and(|lease| !self.is_free(lease)) {
             return Ok(false);
         }
+        self.write(existing).await.map(|()| true)
+    }
+
+    async fn write(&mut self, existing: Option<Lease>) -> kube::Result<()> {
         let mut lease = existing.clone().unwrap_or_default();
         lease.metadata.name = Some(NAME.into());
         let spec = lease.spec.get_or_insert_default();
@@ -134,11 +147,11 @@ impl Election {
             spec.acquire_time.clone_from(&spec.renew_time);
         }
         // Either write fails if a rival's came first.
-        match existing {
+        self.written = Some(match existing {
             Some(_) => self.leases.replace(NAME, &PostParams::default(), &lease).await?,
             None => self.leases.create(&PostParams::default(), &lease).await?,
-        };
-        Ok(true)
+        });
+        Ok(())
     }
 
     fn is_free(&mut self, lease: &Lease) -> bool {

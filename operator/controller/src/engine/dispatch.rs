@@ -36,7 +36,9 @@ impl Engine {
         {
             return;
         }
-        let phase = self.index.jobs.get(&key).and_then(|job| job.phase());
+        let status = self.index.jobs.get(&key).and_then(|job| job.status.as_ref());
+        let phase = status.map(|it| it.phase);
+        let is_silent = status.is_some_and(|it| it.reason.is_none());
         for (attempt, bill) in self.situation(&key).bills(&key) {
             self.metrics.on_attempt_ended(bill.ticket.queues.last(), &bill.outcome, &self.index);
             self.books.enter(attempt, bill, &self.index);
@@ -56,6 +58,7 @@ impl Engine {
                 self.release_staged(&key);
                 self.alarms.set(Alarm::Job(key), until);
             }
+            Next::Explain(_) if !is_errand && is_silent => self.errands.first_words.join(key),
             Next::Explain(_) if !is_errand => self.errands.explanations.join(key),
             Next::Refresh(_) if !is_errand => self.errands.refreshes.join(key),
             Next::Do(step) | Next::Explain(step) | Next::Refresh(step) => {

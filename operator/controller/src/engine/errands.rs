@@ -27,12 +27,15 @@ const REFRESH_INTERVAL: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub struct Errands {
     pub under_way: usize,
+    /// Waiting jobs that give no reason yet. A flood of other news must not keep them silent.
+    pub first_words: Line,
     /// Waiting jobs whose reason or promise has changed, or that have no estimate yet.
     pub explanations: Line,
     /// Waiting jobs of which only the estimate, the wording or the kind of queueing has changed.
     pub refreshes: Line,
     next_refresh: Timestamp,
-    events: VecDeque<Event>,
+    /// Boxed, or the queue would keep the room of its longest backlog for good.
+    events: VecDeque<Box<Event>>,
 }
 
 /// First in, first out, and each job once.
@@ -56,7 +59,7 @@ impl Line {
 
 impl Errands {
     pub fn announce(&mut self, events: impl IntoIterator<Item = Event>) {
-        self.events.extend(events);
+        self.events.extend(events.into_iter().map(Box::new));
         self.events.drain(..self.events.len().saturating_sub(MAX_QUEUED_EVENTS));
     }
 }
@@ -68,12 +71,12 @@ impl Engine {
             |event: &Event| event.event_time.as_ref().is_some_and(|at| at.0 + EVENT_DELAY < now);
         while self.errands.under_way < AT_ONCE {
             let errands = &mut self.errands;
-            if let Some(key) = errands.explanations.next() {
+            if let Some(key) = errands.first_words.next().or_else(|| errands.explanations.next()) {
                 self.advance(key, true);
             } else if let Some(event) = errands.events.pop_front_if(|it| is_calm || is_old(it)) {
                 errands.under_way += 1;
                 self.spawn(|executor| async move {
-                    executor.publish(event).await;
+                    executor.publish(*event).await;
                     Report::Event
                 });
             } else if is_calm
