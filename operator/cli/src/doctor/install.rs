@@ -183,7 +183,11 @@ async fn check_policies(cluster: &Cluster, findings: &mut Findings) -> Result<()
             format!("the policy {name} or its binding is missing: run `helm upgrade`"),
         )
     });
-    findings.judge("admission", faults.into_iter().flatten(), "users, charges and keys cannot be forged");
+    findings.judge(
+        "admission",
+        faults.into_iter().flatten(),
+        "users, charges and keys cannot be forged",
+    );
     Ok(())
 }
 
