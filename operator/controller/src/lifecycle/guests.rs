@@ -8,7 +8,7 @@ use berth_crds::{Reason, labels};
 use k8s_openapi::{api::core::v1::Binding, apimachinery::pkg::apis::meta::v1::Time};
 use serde_json::{Value, json};
 
-use super::{BATCH, Chore, MAX_MESSAGE, Next, Situation, Step};
+use super::{BATCH, Chore, MAX_MESSAGE, Next, Situation, Step, tidy::halt};
 use crate::{
     executor::events,
     model::{
@@ -90,10 +90,9 @@ impl Situation<'_> {
         };
         let deadline = job.deadline().filter(|_| is_enforced).into_iter().chain(notice).min();
         let is_over = deadline.is_some_and(|it| it <= self.now);
-        let overdue = members()
-            .filter(|(pod, it)| is_over && !pod.finished && pod.deleted_by.is_none() && !it.halted);
-        let halts =
-            overdue.map(|(pod, it)| (pod.key.id.clone(), Chore::Halt { uid: it.uid.clone() }));
+        let overdue =
+            members().filter(|(pod, _)| is_over && !pod.finished && pod.deleted_by.is_none());
+        let halts = overdue.filter_map(|(pod, it)| Some((pod.key.id.clone(), halt(it)?)));
         let chores: Vec<_> = halts.chain(self.chores(&party.key)).take(BATCH).collect();
         let step = if chores.is_empty() { self.bind(party) } else { Some(Step::Tidy(chores)) };
         let until =

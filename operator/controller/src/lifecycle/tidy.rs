@@ -151,7 +151,7 @@ fn stop_orphan(pod: &Pod, member: &Membership) -> Option<Chore> {
     }
 }
 
-fn halt(member: &Membership) -> Option<Chore> {
+pub(super) fn halt(member: &Membership) -> Option<Chore> {
     (!member.halted).then(|| Chore::Halt { uid: member.uid.clone() })
 }
 

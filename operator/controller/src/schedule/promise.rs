@@ -28,7 +28,7 @@ pub struct Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
-    pub fn of(LiveJob { job, status, .. }: LiveJob<'a>, inputs: Inputs<'a>) -> Self {
+    pub fn of(live @ LiveJob { job, status, .. }: LiveJob<'a>, inputs: Inputs<'a>) -> Self {
         match inputs.verdict(&job.key) {
             Some(Verdict::Wait(waiting @ Waiting { promise, moved, .. })) => Self {
                 last_word: Some(waiting),
@@ -43,8 +43,7 @@ impl<'a> Standing<'a> {
                 shared: None,
                 last_word: None,
                 profile: inputs.memories.get(&job.key).and_then(|it| it.profile.as_ref()),
-                is_edited: status.reservation.is_some()
-                    && status.observed_generation != job.generation,
+                is_edited: status.reservation.is_some() && live.is_edited(),
                 moved: status.reservation_moved.as_deref(),
             },
         }
