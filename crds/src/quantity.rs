@@ -82,6 +82,11 @@ pub fn is_resource(name: &str) -> bool {
     STANDARD.contains(&name) || name.starts_with("hugepages-") || name.contains('/')
 }
 
+/// The limit is that of any qualified name in Kubernetes. A rule in a CRD would cost too much.
+pub fn check_name_length(name: &str) -> Result<(), &'static str> {
+    (name.len() <= 317).then_some(()).ok_or("a resource's name has at most 317 characters")
+}
+
 /// The schema of a [`ResourceList`] that a user writes.
 pub(crate) fn list_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({

@@ -21,8 +21,8 @@ use berth_checker::Verdict;
 use fastrand::Rng;
 use tokio::time::sleep;
 
-pub use self::rig::Rig;
 use self::{incidents::Incident, load::Load, outages::Outage, replicas::Replicas};
+pub use self::{proxy::Mood, rig::Rig};
 use crate::progress;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -57,7 +57,6 @@ pub async fn run(plan: Plan) -> Result<Report> {
     let [mut random, for_outages, for_incidents] = [(); 3].map(|()| seeds.fork());
     let rounds = async {
         for round in 1..=plan.kills {
-            rig.work_off_backlog().await?;
             let jobs = plan.jobs * round / plan.kills - plan.jobs * (round - 1) / plan.kills;
             let faults = async {
                 if round % 4 == 2 {
@@ -69,7 +68,8 @@ pub async fn run(plan: Plan) -> Result<Report> {
             };
             tokio::try_join!(load.submit(&rig, jobs), faults)?;
             if round % 10 == 0 {
-                progress(format_args!("{round} kills after {:.0?}", began.elapsed()));
+                let (took, backlog) = (began.elapsed(), rig.recorder.history()?.unfinished_jobs());
+                progress(format_args!("{round} kills after {took:.0?}, {backlog} jobs unfinished"));
             }
         }
         dealer.is_over.replace(true);

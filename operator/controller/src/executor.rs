@@ -36,7 +36,7 @@ use crate::{
     model::{
         job::{Job, RawJob},
         member::HALT_DEADLINE_SECONDS,
-        pod::{Pod, RawPod},
+        pod::{Pod, PodId, RawPod},
     },
 };
 
@@ -193,43 +193,37 @@ impl Executor {
         concurrently(pods, create).await
     }
 
-    async fn publish_gang(&self, namespace: &str, pod: String, gang: String) -> PodResult {
+    async fn publish_gang(&self, namespace: &str, pod: PodId, gang: String) -> PodResult {
         let patched = self.patch_pod(namespace, &pod, annotate(GANG_ANNOTATION, &gang)).await;
-        (pod, patched)
+        (pod.name, patched)
     }
 
-    async fn tidy(&self, namespace: &str, chores: Vec<(String, Chore)>) -> Vec<PodResult> {
-        let tidy = |(pod, chore): (String, Chore)| async move {
+    async fn tidy(&self, namespace: &str, chores: Vec<(PodId, Chore)>) -> Vec<PodResult> {
+        let tidy = |(pod, chore): (PodId, Chore)| async move {
             let result = match chore {
-                Chore::Halt { uid } => self.halt(namespace, &pod, uid).await,
-                Chore::Delete { uid } => self.delete_pod(namespace, &pod, uid, None).await,
-                Chore::DeleteVersion { uid, version } => {
-                    self.delete_pod(namespace, &pod, uid, Some(version)).await
+                Chore::Halt => self.halt(namespace, &pod).await,
+                Chore::Delete => self.delete_pod(namespace, &pod, None).await,
+                Chore::DeleteVersion(version) => {
+                    self.delete_pod(namespace, &pod, Some(version)).await
                 }
                 Chore::Retime(deadline) => {
-                    self.patch_pod(
-                        namespace,
-                        &pod,
-                        annotate(DEADLINE_ANNOTATION, &deadline.to_string()),
-                    )
-                    .await
+                    let patch = annotate(DEADLINE_ANNOTATION, &deadline.to_string());
+                    self.patch_pod(namespace, &pod, patch).await
                 }
                 Chore::Release => self.patch_pod(namespace, &pod, remove_finalizer()).await,
                 Chore::Unseat => self.unseat(namespace, &pod).await,
-                Chore::Tell(patch, news) => self.tell(namespace, &pod, patch, news).await,
+                Chore::Tell(patch, news) => self.tell(namespace, &pod.name, patch, news).await,
             };
-            (pod, result)
+            (pod.name, result)
         };
         concurrently(chores, tidy).await
     }
 
     /// A policy or a scoped quota may refuse the deadline. The pod must stop all the same.
-    async fn halt(&self, namespace: &str, pod: &str, uid: String) -> Result<Option<RawPod>, Error> {
-        let patch = Patch::Merge(
-            json!({"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": HALT_DEADLINE_SECONDS}}),
-        );
+    async fn halt(&self, namespace: &str, pod: &PodId) -> Result<Option<RawPod>, Error> {
+        let patch = json!({"spec": {"activeDeadlineSeconds": HALT_DEADLINE_SECONDS}});
         match self.patch_pod(namespace, pod, patch).await {
-            Err(Error::Refused(_)) => self.delete_pod(namespace, pod, uid, None).await,
+            Err(Error::Refused(_)) => self.delete_pod(namespace, pod, None).await,
             halted => halted,
         }
     }
@@ -237,33 +231,28 @@ impl Executor {
     async fn patch_pod(
         &self,
         namespace: &str,
-        pod: &str,
-        patch: Patch<Value>,
+        pod: &PodId,
+        mut patch: Value,
     ) -> Result<Option<RawPod>, Error> {
+        patch["metadata"]["uid"] = pod.uid.as_str().into();
+        let (api, params, patch) =
+            (self.api(namespace), PatchParams::default(), Patch::Strategic(patch));
         unless_gone(
-            self.gate
-                .send(
-                    namespace,
-                    Lane::Work,
-                    self.api(namespace).patch(pod, &PatchParams::default(), &patch),
-                )
-                .await,
+            self.gate.send(namespace, Lane::Work, api.patch(&pod.name, &params, &patch)).await,
         )
     }
 
     async fn delete_pod(
         &self,
         namespace: &str,
-        pod: &str,
-        uid: String,
+        pod: &PodId,
         resource_version: Option<String>,
     ) -> Result<Option<RawPod>, Error> {
         let params = DeleteParams::default()
-            .preconditions(Preconditions { resource_version, uid: Some(uid) });
+            .preconditions(Preconditions { resource_version, uid: Some(pod.uid.clone()) });
+        let api = self.api::<RawPod>(namespace);
         let deleted = unless_gone(
-            self.gate
-                .send(namespace, Lane::Work, self.api::<RawPod>(namespace).delete(pod, &params))
-                .await,
+            self.gate.send(namespace, Lane::Work, api.delete(&pod.name, &params)).await,
         )?;
         // A pod that was removed at once is returned as it last was.
         Ok(deleted
@@ -281,14 +270,12 @@ fn replace_status(version: &str, status: &impl Serialize) -> Patch<()> {
     Patch::Json(serde_json::from_value(operations).expect("these are valid operations"))
 }
 
-fn annotate(name: &str, value: &str) -> Patch<Value> {
-    Patch::Merge(json!({"metadata": {"annotations": {name: value}}}))
+fn annotate(name: &str, value: &str) -> Value {
+    json!({"metadata": {"annotations": {name: value}}})
 }
 
-pub fn remove_finalizer() -> Patch<Value> {
-    Patch::Strategic(
-        json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [labels::FINALIZER]}}),
-    )
+pub fn remove_finalizer() -> Value {
+    json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [labels::FINALIZER]}})
 }
 
 pub fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {

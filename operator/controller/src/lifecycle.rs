@@ -45,6 +45,7 @@ use crate::{
         Key,
         array::as_stored,
         job::{Job, LiveJob, Unreadable},
+        pod::PodId,
         profile::Profile,
     },
     policy::Route,
@@ -78,13 +79,13 @@ pub enum Step {
     CreatePods(Vec<(String, Vec<u8>)>),
     /// Tell the first pod of an MPI job where the others are.
     PublishGang {
-        pod: String,
+        pod: PodId,
         gang: String,
     },
     /// Patch each pod of a party with its ticket.
-    Seat(Vec<(String, serde_json::Value)>),
+    Seat(Vec<(PodId, serde_json::Value)>),
     Bind(Vec<Binding>),
-    Tidy(Vec<(String, Chore)>),
+    Tidy(Vec<(PodId, Chore)>),
     /// Delete this version of a finished job.
     Expire(Arc<Job>),
 }

@@ -5,7 +5,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, PatchParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use tracing::info;
 
@@ -22,12 +22,9 @@ pub async fn clean_up(client: Client) -> Result<(), Error> {
     pods.retain(|pod| pod.finalizers().iter().any(|finalizer| finalizer == labels::FINALIZER));
     let release = async |namespace: String, name: String| {
         let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
-        unless_gone(
-            pods.patch_metadata(&name, &PatchParams::default(), &remove_finalizer())
-                .await
-                .map_err(Error::from),
-        )
-        .map(drop)
+        let (params, patch) = (PatchParams::default(), Patch::Strategic(remove_finalizer()));
+        unless_gone(pods.patch_metadata(&name, &params, &patch).await.map_err(Error::from))
+            .map(drop)
     };
     let releases =
         pods.iter().map(|pod| release(pod.namespace().unwrap_or_default(), pod.name_any()));

@@ -21,10 +21,9 @@ use tokio::time::sleep;
 use super::{load, proxy::Proxy, recorder::Recorder};
 use crate::control_plane::kubeconfig;
 use crate::host::{daemon::Daemon, port::ReservedPort};
-use crate::{Component, ControlPlane, Operator, SimulatedNode, SimulatedNodes, wait_for_within};
+use crate::{Component, ControlPlane, Operator, SimulatedNode, SimulatedNodes};
 
 pub const NODES: u32 = 24;
-const BACKLOG: usize = 300;
 const LEASE: &str = "--lease-duration=3s";
 
 /// With a number after it, the namespace that is the next to be deleted.
@@ -41,7 +40,7 @@ const LONGEST_DRAIN: Duration = Duration::from_mins(15);
 pub struct Rig {
     pub nodes: SimulatedNodes,
     pub(super) recorder: Recorder,
-    pub(super) proxy: Proxy,
+    pub proxy: Proxy,
     api_server: Mutex<Daemon>,
     api_port: ReservedPort,
     _controllers: Component,
@@ -143,14 +142,6 @@ impl Rig {
             created => Ok(created.map(drop)?),
         })
         .await
-    }
-
-    /// Each new leader asks admission about every waiting job, so with a backlog that may grow
-    /// without bound, a slow machine would come to do little else.
-    pub(super) async fn work_off_backlog(&self) -> Result<()> {
-        let is_short =
-            || async { Ok((self.recorder.history()?.unfinished_jobs() <= BACKLOG).then_some(())) };
-        wait_for_within(LONGEST_DRAIN, "the backlog to shrink", is_short).await
     }
 
     pub(super) fn writes(&self) -> usize {

@@ -44,7 +44,7 @@ use std::ops::Deref;
 use anyhow::Result;
 use berth_crds::{NodeClassStatus, Queue};
 use berth_lab::{ControlPlane, Operator, Run, SimulatedNode, SimulatedNodes};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::Api;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -64,6 +64,13 @@ struct Site {
     nodes: SimulatedNodes,
     jobs: Jobs,
     plane: ControlPlane,
+}
+
+/// `object` may be followed by its namespace, as in `hpcjob/solve -n physics`.
+async fn set_status(plane: &ControlPlane, object: &str, status: &str) -> Result<()> {
+    let patch = json!({"status": fields(status)}).to_string();
+    let flags = ["--subresource=status", "--type=merge", "--patch", &patch];
+    plane.kubectl().arg("patch").args(object.split(' ')).args(flags).run().await.map(drop)
 }
 
 /// Nodes `n1`, `n2` and so on, of 4 cores and 16 GiB.
@@ -207,9 +214,19 @@ impl Site {
     }
 
     async fn set_status(&self, object: &str, status: &str) -> Result<()> {
-        let patch = json!({"status": fields(status)}).to_string();
-        let args = ["patch", object, "--subresource=status", "--type=merge", "--patch", &patch];
-        self.plane.kubectl().args(args).run().await.map(drop)
+        set_status(&self.plane, object, status).await
+    }
+
+    /// Records a first attempt on n1, as a leader does before it makes anything.
+    async fn record_start(&self, job: &str, tasks: u32, key_secret: Option<&str>) -> Result<()> {
+        let status = format!(
+            "phase: Starting, queue: default, attempts: 1, startedAt: '{}', keySecret: {}, \
+             allocation: [{{node: n1, tasks: {tasks}}}], \
+             charge: {{account: default, cores: {tasks}, coreSeconds: 0}}",
+            Timestamp::now(),
+            json!(key_secret),
+        );
+        self.set_status(&format!("hpcjob/{job}"), &status).await
     }
 
     async fn kubectl(&self, words: &str) -> Result<String> {

@@ -59,6 +59,8 @@ impl From<kube::Error> for Error {
         match error {
             kube::Error::Api(status) => match status.code {
                 409 if !status.is_already_exists() => Self::Conflict,
+                // A patch named the UID of an object that another has since replaced.
+                422 if status.message.contains("metadata.uid: Invalid value") => Self::Conflict,
                 401 | 408 | 429 | 500.. => Self::Transient(status.message),
                 _ => Self::Refused(status),
             },

@@ -13,28 +13,32 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Error, Executor, Lane, PodResult, concurrently, unless_gone};
-use crate::model::pod::RawPod;
+use crate::model::pod::{PodId, RawPod};
 
 impl Executor {
     pub(super) async fn seat(
         &self,
         namespace: &str,
-        patches: Vec<(String, Value)>,
+        patches: Vec<(PodId, Value)>,
     ) -> Vec<PodResult> {
-        let seat = |(pod, patch): (String, Value)| async move {
-            let patched = self.patch_pod(namespace, &pod, Patch::Strategic(patch)).await;
-            (pod, patched)
+        let seat = |(pod, patch): (PodId, Value)| async move {
+            let patched = self.patch_pod(namespace, &pod, patch).await;
+            (pod.name, patched)
         };
         concurrently(patches, seat).await
     }
 
-    pub(super) async fn unseat(&self, namespace: &str, pod: &str) -> Result<Option<RawPod>, Error> {
+    pub(super) async fn unseat(
+        &self,
+        namespace: &str,
+        pod: &PodId,
+    ) -> Result<Option<RawPod>, Error> {
         let patch = json!({"metadata": {
             "$deleteFromPrimitiveList/finalizers": [labels::FINALIZER],
             "labels": {labels::JOB_UID: null, labels::ATTEMPT: null},
             "annotations": {labels::TICKET: null},
         }});
-        self.patch_pod(namespace, pod, Patch::Strategic(patch)).await
+        self.patch_pod(namespace, pod, patch).await
     }
 
     /// The names of the pods that need no more binding.

@@ -130,7 +130,7 @@ impl Guests {
             state,
         };
         let unseated = |members: &[Member], state| {
-            let id = digest(members.iter().map(|(_, guest)| &guest.uid).collect_vec());
+            let id = digest(members.iter().map(|(pod, _)| &pod.uid).collect_vec());
             party(Key::new(&gang.namespace, &format!("{id:016x}")), members, state)
         };
 

@@ -15,6 +15,7 @@ use crate::{
         guest::{OWN_TOLERATIONS, PROMISE_CONDITION, SCHEDULED_CONDITION, Wants},
         job::LiveJob,
         party::{Party, State},
+        pod::PodId,
         ticket::{Seat, Ticket},
     },
     schedule::{Start, Verdict, Waiting},
@@ -33,7 +34,7 @@ impl Situation<'_> {
         }
     }
 
-    fn seats(self, party: &Party, start: &Start) -> Vec<(String, Value)> {
+    fn seats(self, party: &Party, start: &Start) -> Vec<(PodId, Value)> {
         let seats = start.seats.iter().enumerate().filter_map(|(at, placing)| {
             let guest = placing.pod.guest.as_ref()?;
             let wants = guest.wants.as_ref()?;
@@ -56,7 +57,6 @@ impl Situation<'_> {
                 }),
             };
             let mut patch = json!({"metadata": {
-                "uid": guest.uid,
                 "finalizers": [labels::FINALIZER],
                 "labels": {labels::JOB_UID: party.key.id, labels::ATTEMPT: (at + 1).to_string()},
                 "annotations": {labels::TICKET: json!(ticket).to_string()},
@@ -75,7 +75,7 @@ impl Situation<'_> {
                 patch["spec"]["tolerations"] = json!([has, added].concat());
                 patch["metadata"]["annotations"][OWN_TOLERATIONS] = own.len().to_string().into();
             }
-            Some((placing.pod.key.id.clone(), patch))
+            Some((placing.pod.id(), patch))
         });
         seats.collect()
     }
@@ -92,7 +92,7 @@ impl Situation<'_> {
         let is_over = deadline.is_some_and(|it| it <= self.now);
         let overdue =
             members().filter(|(pod, _)| is_over && !pod.finished && pod.deleted_by.is_none());
-        let halts = overdue.filter_map(|(pod, it)| Some((pod.key.id.clone(), halt(it)?)));
+        let halts = overdue.filter_map(|(pod, it)| Some((pod.id(), halt(it)?)));
         let chores: Vec<_> = halts.chain(self.chores(&party.key)).take(BATCH).collect();
         let step = if chores.is_empty() { self.bind(party) } else { Some(Step::Tidy(chores)) };
         let until =
@@ -105,18 +105,14 @@ impl Situation<'_> {
         let unbound = party
             .unbound()
             .filter(|(pod, ..)| !pod.finished && !self.memory.bound.contains(&pod.key.id));
-        let unbound = unbound.filter_map(|(pod, guest, _)| {
-            Some((&pod.key.id, guest, pod.membership.as_ref()?.seat()?))
-        });
+        let unbound = unbound.filter_map(|(pod, ..)| Some((pod, pod.membership.as_ref()?.seat()?)));
         let unbound: Vec<_> = unbound.collect();
-        let is_whole = unbound.first()?.2.of == unbound.len() && self.memory.refusal.is_none();
+        let is_whole = unbound.first()?.1.of == unbound.len() && self.memory.refusal.is_none();
         let has_begun = !self.memory.bound.is_empty() || party.pods.iter().any(|pod| pod.is_bound);
         let batch = unbound.into_iter().take(BATCH);
         Some(match has_begun || is_whole {
-            true => Step::Bind(
-                batch.map(|(pod, guest, seat)| binding(pod, &guest.uid, &seat.node)).collect(),
-            ),
-            false => Step::Tidy(batch.map(|(pod, ..)| (pod.clone(), Chore::Unseat)).collect()),
+            true => Step::Bind(batch.map(|(pod, seat)| binding(pod.id(), &seat.node)).collect()),
+            false => Step::Tidy(batch.map(|(pod, _)| (pod.id(), Chore::Unseat)).collect()),
         })
     }
 
@@ -153,7 +149,7 @@ impl Situation<'_> {
                 "status": {"conditions": conditions.collect::<Vec<_>>()},
             });
             let news = (at == 0 && is_news(wants)).then(|| Box::new(events::of_waiting_guests(job.job, waiting.reason, &message)));
-            Some((pod.key.id.clone(), Chore::Tell(patch, news)))
+            Some((pod.id(), Chore::Tell(patch, news)))
         });
         match chores.take(TOLD_AT_ONCE).collect::<Vec<_>>() {
             chores if chores.is_empty() => Next::Idle(None),
@@ -163,9 +159,9 @@ impl Situation<'_> {
     }
 }
 
-fn binding(pod: &str, uid: &str, node: &str) -> Binding {
+fn binding(pod: PodId, node: &str) -> Binding {
     let mut binding = Binding::default();
-    (binding.metadata.name, binding.metadata.uid) = (Some(pod.into()), Some(uid.into()));
+    (binding.metadata.name, binding.metadata.uid) = (Some(pod.name), Some(pod.uid));
     (binding.target.kind, binding.target.name) = (Some("Node".into()), Some(node.into()));
     binding
 }

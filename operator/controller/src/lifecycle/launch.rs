@@ -56,7 +56,7 @@ impl Situation<'_> {
             let cpu = node.map_or(0, |node| node.capacity(resource::cpu()));
             Some(gang::line(job.spec, member, it.address.as_ref()?, cpu))
         });
-        Some(Step::PublishGang { pod: leader.key.id.clone(), gang: lines.collect::<Option<_>>()? })
+        Some(Step::PublishGang { pod: leader.id(), gang: lines.collect::<Option<_>>()? })
     }
 
     /// Compares pods that the server has just returned with what was planned.

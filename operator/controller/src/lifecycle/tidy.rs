@@ -8,27 +8,19 @@ use crate::model::{
     Key,
     job::{Deletion, Job, LiveJob},
     member::Membership,
-    pod::Pod,
+    pod::{Pod, PodId},
 };
 
 /// A chain can have a thousand attempts, and preemptions have no limit.
 const KEPT_ATTEMPTS: u32 = 3;
 
-/// With a pod's UID, a chore cannot reach a stranger that has since taken its name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chore {
     /// Stop it, and keep its logs.
-    Halt {
-        uid: String,
-    },
-    Delete {
-        uid: String,
-    },
+    Halt,
+    Delete,
     /// Delete it if it still has this version. It may be about to be orphaned instead.
-    DeleteVersion {
-        uid: String,
-        version: String,
-    },
+    DeleteVersion(String),
     /// Tell its agent the new deadline, in seconds since 1970.
     Retime(i64),
     /// Take the finalizer off.
@@ -75,22 +67,22 @@ impl<'a> Situation<'a> {
         }
     }
 
-    pub(super) fn chores(self, key: &Key) -> impl Iterator<Item = (String, Chore)> {
+    pub(super) fn chores(self, key: &Key) -> impl Iterator<Item = (PodId, Chore)> {
         let owner = self.owner(key);
         self.index.pods_of(key).filter_map(move |(pod, member)| {
             let chore = match owner {
                 _ if member.seat().is_some() => self.release(member),
                 Owner::Live(job) => self.chore(job, pod, member),
                 Owner::Unreadable => self.release(member),
-                Owner::Ended { .. } => delete(pod, member)
+                Owner::Ended { .. } => delete(pod)
                     .filter(|_| self.is_pruned || !pod.finished)
                     .or_else(|| self.release(member)),
                 Owner::Gone { keeps_pods } if keeps_pods || !member.owned => {
                     stop_orphan(pod, member).or_else(|| self.release(member))
                 }
-                Owner::Gone { .. } => abandon(pod, member).or_else(|| self.release(member)),
+                Owner::Gone { .. } => abandon(pod).or_else(|| self.release(member)),
             };
-            Some((pod.key.id.clone(), chore?))
+            Some((pod.id(), chore?))
         })
     }
 
@@ -111,8 +103,7 @@ impl<'a> Situation<'a> {
             let is_wanted =
                 (is_latest && status.phase.is_final()) || failed || !member.has_finalizer;
             let is_recent = status.attempts.saturating_sub(member.attempt) < KEPT_ATTEMPTS;
-            let deletion =
-                if pod.finished && is_wanted && is_recent { None } else { delete(pod, member) };
+            let deletion = if pod.finished && is_wanted && is_recent { None } else { delete(pod) };
             return deletion.or_else(|| self.release(member));
         }
         if status.retired_tasks.binary_search(&member.index).is_ok() {
@@ -131,15 +122,14 @@ impl<'a> Situation<'a> {
         } else if member.started && (member.end.is_some() || self.sequel(spec, status).is_final()) {
             halt(member)
         } else {
-            delete(pod, member)
+            delete(pod)
         }
     }
 }
 
 /// The garbage collector would get to it too, but later, and the nodes are wanted now.
-fn abandon(pod: &Pod, member: &Membership) -> Option<Chore> {
-    let (uid, version) = (member.uid.clone(), pod.resource_version.clone());
-    pod.deleted_by.is_none().then_some(Chore::DeleteVersion { uid, version })
+fn abandon(pod: &Pod) -> Option<Chore> {
+    pod.deleted_by.is_none().then(|| Chore::DeleteVersion(pod.resource_version.clone()))
 }
 
 /// It keeps its log, but to run on would be a way around walltimes and charges.
@@ -147,14 +137,14 @@ fn stop_orphan(pod: &Pod, member: &Membership) -> Option<Chore> {
     match member.started {
         _ if pod.finished || pod.deleted_by.is_some() => None,
         true => halt(member),
-        false => delete(pod, member),
+        false => delete(pod),
     }
 }
 
 pub(super) fn halt(member: &Membership) -> Option<Chore> {
-    (!member.halted).then(|| Chore::Halt { uid: member.uid.clone() })
+    (!member.halted).then_some(Chore::Halt)
 }
 
-fn delete(pod: &Pod, member: &Membership) -> Option<Chore> {
-    pod.deleted_by.is_none().then(|| Chore::Delete { uid: member.uid.clone() })
+fn delete(pod: &Pod) -> Option<Chore> {
+    pod.deleted_by.is_none().then_some(Chore::Delete)
 }

@@ -23,7 +23,6 @@ pub const NAMED: &str = "name/";
 
 #[derive(Debug)]
 pub struct Guest {
-    pub uid: String,
     /// By its name, or else by the UID of its Job or its own.
     pub gang: Key,
     pub owner: Option<Owner>,
@@ -76,7 +75,7 @@ impl Guest {
         seat: Option<&Seat>,
     ) -> Option<Self> {
         spec.scheduler_name.as_ref().filter(|name| *name == labels::SCHEDULER)?;
-        let (namespace, uid) = (meta.namespace.as_ref()?, meta.uid.clone()?);
+        let (namespace, uid) = (meta.namespace.as_ref()?, meta.uid.as_ref()?);
         let controller =
             meta.owner_references.iter().flatten().find(|it| it.controller == Some(true));
         let owner = controller.map(|it| Owner {
@@ -88,14 +87,13 @@ impl Guest {
             .or_else(|| Some(format!("{NAMED}{}", marked(meta, labels::GANG_NAME)?)))
             .or_else(|| Some(owner.as_ref().filter(|it| it.is_job)?.key.id.clone()));
         Some(Self {
-            gang: Key::new(namespace, gang.as_ref().unwrap_or(&uid)),
+            gang: Key::new(namespace, gang.as_ref().unwrap_or(uid)),
             arrival: (
                 meta.creation_timestamp.as_ref()?.0,
                 meta.resource_version.as_ref()?.parse().unwrap_or(0),
             ),
             has_succeeded: status.phase.as_deref() == Some("Succeeded"),
             wants: spec.node_name.is_none().then(|| Box::new(Wants::of(meta, spec, status))),
-            uid,
             owner,
         })
     }

@@ -11,9 +11,6 @@ use sha2::{Digest, Sha256};
 
 use super::{Key, View, party::Party};
 
-/// That of any qualified name in Kubernetes. The operator keeps each name for as long as it runs.
-const MAX_RESOURCE_NAME: usize = 317;
-
 /// An HpcJob not yet parsed, so that one that cannot be read stalls no watch.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = HpcJob)]
@@ -137,9 +134,8 @@ pub(super) fn nameless(namespace: &str) -> String {
 fn read_spec(spec: &Value) -> Result<HpcJobSpec, String> {
     let spec = HpcJobSpec::deserialize(spec).map_err(|error| error.to_string())?;
     let mut quantities = spec.resources.iter().chain(&spec.resources_per_node);
-    if quantities.clone().any(|(name, _)| name.len() > MAX_RESOURCE_NAME) {
-        return Err(format!("a resource's name has at most {MAX_RESOURCE_NAME} characters"));
-    }
+    // The operator keeps each name for as long as it runs.
+    quantities.clone().try_for_each(|(name, _)| quantity::check_name_length(name))?;
     match quantities.find(|(name, text)| quantity::amount(name, text).is_none()) {
         Some((name, text)) => Err(format!("{:?} is not an amount of {name}", text.0)),
         None => Ok(spec),
@@ -232,13 +228,13 @@ impl Job {
 
     /// For guests, to the first of their pods.
     pub fn reference(&self) -> ObjectReference {
-        if let Some((pod, guest)) = self.party.as_ref().and_then(|party| party.guests().next()) {
+        if let Some((pod, _)) = self.party.as_ref().and_then(|party| party.guests().next()) {
             return ObjectReference {
                 api_version: Some("v1".into()),
                 kind: Some("Pod".into()),
                 namespace: Some(pod.key.namespace.clone()),
                 name: Some(pod.key.id.clone()),
-                uid: Some(guest.uid.clone()),
+                uid: Some(pod.uid.clone()),
                 ..Default::default()
             };
         }

@@ -22,8 +22,6 @@ pub const HALT_DEADLINE_SECONDS: i64 = 1;
 
 #[derive(Debug)]
 pub struct Membership {
-    /// The pod's own.
-    pub uid: String,
     pub job: Key,
     pub attempt: u32,
     pub index: u32,
@@ -82,7 +80,6 @@ impl Membership {
             .zip(meta.generation)
             .is_some_and(|(seen, latest)| seen + requests <= latest);
         Some(Self {
-            uid: meta.uid.clone()?,
             job: array_index.filter(|_| !is_guest).map_or(job.clone(), |index| job.of_index(index)),
             ticket,
             ended_at: ended_at(status),

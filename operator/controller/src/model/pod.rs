@@ -25,6 +25,7 @@ pub struct RawPod {
 #[derive(Debug)]
 pub struct Pod {
     pub key: Key,
+    pub uid: String,
     pub resource_version: String,
     pub labels: Labels,
     /// Where it is bound, where Berth means it to be, or where kube-scheduler is making room for it.
@@ -43,6 +44,13 @@ pub struct Pod {
     /// Set if Berth has placed it.
     pub membership: Option<Box<Membership>>,
     pub guest: Option<Box<Guest>>,
+}
+
+/// With its UID, a write to a pod cannot reach a stranger that has since taken its name.
+#[derive(Debug)]
+pub struct PodId {
+    pub name: String,
+    pub uid: String,
 }
 
 impl View for Pod {
@@ -78,25 +86,29 @@ impl View for Pod {
             expired_by: deadline.and_then(|deadline| deadline.checked_add(grace).ok()),
             grace,
             node: node.or(status.nominated_node_name),
+            uid: metadata.uid?,
             resource_version: metadata.resource_version?,
         })
     }
 
     fn inherit(&mut self, previous: &Self) {
-        if let Some((now, before)) = self.guest.as_mut().zip(previous.guest.as_ref())
-            && now.uid == before.uid
-        {
+        if self.uid != previous.uid {
+            return;
+        }
+        if let Some((now, before)) = self.guest.as_mut().zip(previous.guest.as_ref()) {
             now.arrival = before.arrival;
         }
-        if let Some((now, before)) = self.membership.as_mut().zip(previous.membership.as_ref())
-            && now.uid == before.uid
-        {
+        if let Some((now, before)) = self.membership.as_mut().zip(previous.membership.as_ref()) {
             now.inherit(before, self.deleted_by.is_some());
         }
     }
 }
 
 impl Pod {
+    pub fn id(&self) -> PodId {
+        PodId { name: self.key.id.clone(), uid: self.uid.clone() }
+    }
+
     /// The node and what the pod takes of it, while it takes anything.
     pub fn holding(&self) -> Option<(&str, &Resources)> {
         self.node.as_deref().filter(|_| !self.finished).map(|node| (node, &self.requests))

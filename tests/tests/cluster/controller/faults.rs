@@ -7,13 +7,15 @@ use berth_checker::Rule;
 use berth_crds::{Phase, Reason};
 use berth_lab::{
     RUN_FOR, Run,
-    faults::{self, Plan, Rig},
+    faults::{self, Mood, Plan, Rig},
+    wait_for,
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
 
-use crate::jobs::{Jobs, fields};
+use super::http;
+use crate::jobs::Jobs;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_guarantees_hold_under_every_kind_of_fault() -> Result<()> {
@@ -30,6 +32,38 @@ async fn the_guarantees_hold_under_every_kind_of_fault() -> Result<()> {
     ] {
         assert!(report.verdict.counts.get(seen) > Some(&0), "the load had no {seen}");
     }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pod_that_takes_anothers_name_unseen_is_left_alone() -> Result<()> {
+    let rig = Rig::start().await?;
+    let (operator, jobs) = (rig.start_operator().await?, Jobs::new(&rig.plane, "default"));
+    let name = jobs.run("job", "queue: plain, walltime: 1h, command: [a]").await?[0].name_any();
+    let conflicts = async || {
+        let metrics = http(operator.address(), "GET /metrics", "localhost").await?;
+        anyhow::Ok(metrics.lines().find(|it| it.contains(r#""conflict""#)).map(String::from))
+    };
+    let before = conflicts().await?;
+
+    rig.proxy.set(Mood::Lagging("pods"));
+    for words in [
+        format!(r#"patch pod {name} --patch={{"metadata":{{"finalizers":null}}}}"#),
+        format!("delete pod {name} --force"),
+        format!("run {name} --image=stranger"),
+    ] {
+        rig.plane.kubectl().args(words.split(' ')).run().await?;
+    }
+    let stranger = jobs.pods.get(&name).await?;
+    jobs.edit("job", "walltime: 2h").await?;
+    wait_for("the new deadline to miss its pod", || async {
+        Ok((conflicts().await? != before).then_some(()))
+    })
+    .await?;
+
+    rig.proxy.set(Mood::Fair);
+    jobs.running("job", 2).await?;
+    assert_eq!(jobs.pods.get(&name).await?, stranger);
     Ok(())
 }
 
@@ -68,17 +102,7 @@ async fn the_checker_finds_each_guarantee_that_is_broken_on_purpose() -> Result<
     assert_eq!((verdict.breaches.len(), verdict.unsettled), (5, 5));
     operator.kill().await?;
 
-    let set_status = async |object: &str, status: &str| {
-        let patch = json!({"status": fields(status)}).to_string();
-        let mut kubectl = rig.plane.kubectl();
-        kubectl.arg("patch").args(object.split(' ')).args([
-            "--subresource=status",
-            "--type=merge",
-            "--patch",
-            &patch,
-        ]);
-        kubectl.run().await
-    };
+    let set_status = |object, status| super::set_status(&rig.plane, object, status);
     let jumper = jobs.jobs.get("jumper").await?.uid().unwrap();
     jobs.pods.create(&PostParams::default(), &copy(&full[0], "jumper", &jumper, 1)).await?;
     let done_uid = done[0].labels()["berth.dev/job-uid"].clone();

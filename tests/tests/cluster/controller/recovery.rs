@@ -52,15 +52,7 @@ async fn a_successor_finishes_a_recorded_placement_and_keeps_others_off_it() -> 
     site.kill_operator().await?;
     site.submit("rival", "tasks: 4").await?;
     site.submit("placed", "tasks: 4").await?;
-    site.set_status(
-        "hpcjob/placed",
-        &format!(
-            "phase: Starting, queue: default, attempts: 1, allocation: [{{node: n1, tasks: 4}}], \
-                  startedAt: '{}', charge: {{account: default, cores: 4, coreSeconds: 0}}",
-            Timestamp::now()
-        ),
-    )
-    .await?;
+    site.record_start("placed", 4, None).await?;
     site.start_operator().await?;
 
     assert_eq!(nodes(&site.running("placed", 1).await?), ["n1"; 4]);

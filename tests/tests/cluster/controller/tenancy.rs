@@ -202,12 +202,7 @@ async fn a_secret_planted_under_a_jobs_name_is_never_used() -> Result<()> {
         &site.jobs.jobs.get("job").await?.uid().unwrap()[..8]
     );
     site.edit("job", "placement: null").await?;
-    let start = format!(
-        "phase: Starting, queue: default, attempts: 1, allocation: [{{node: n1, tasks: 1}}], keySecret: {keys}, \
-         startedAt: '{}', charge: {{account: default, cores: 1, coreSeconds: 0}}",
-        k8s_openapi::jiff::Timestamp::now()
-    );
-    site.set_status("hpcjob/job", &start).await?;
+    site.record_start("job", 1, Some(&keys)).await?;
     site.refuses_eve(&format!("create secret generic {keys}"), "Only Berth may create").await;
 
     // Even one that gets past the policy.
