@@ -7,6 +7,7 @@
 //! gets is never only warned of.
 
 mod files;
+pub mod gres;
 mod grid_engine;
 mod pbs;
 mod request;

@@ -4,7 +4,7 @@ use berth_crds::{Delay, HpcJobSpec, hpc_job::Topology};
 use itertools::Itertools;
 
 use crate::{
-    Per, Reading, Remark, Request, Site,
+    Per, Reading, Remark, Request, Site, gres,
     syntax::{self, Opt},
     values::{self, Units, count, number},
 };
@@ -171,10 +171,9 @@ impl Reader<'_> {
 
     /// As in `gpu:a100:2` or `scratch:100G`.
     fn generic_resource(&mut self, request: &mut Request, text: &str) -> Reading {
-        let text = text.trim_start_matches("gres/").trim_start_matches("gres:");
-        let (name, rest) = text.split_once(':').unwrap_or((text, ""));
+        let (name, rest) = gres::name_and_rest(text);
         match name {
-            _ if name.eq_ignore_ascii_case("gpu") => self.gpus(request, rest, Per::Node),
+            _ if gres::is_gpu(name) => self.gpus(request, rest, Per::Node),
             _ if name.eq_ignore_ascii_case("none") => Ok(()),
             // Unlike in --mem, a bare number is a count.
             _ => self.site.ask(request, name, rest, Units::Pbs),
@@ -183,15 +182,8 @@ impl Reader<'_> {
 
     /// As in `2`, `a100` or `a100:2`. A type of GPU is a feature of its nodes.
     fn gpus(&mut self, request: &mut Request, text: &str, per: Per) -> Reading {
-        let (model, amount) = match text.split_once(':') {
-            Some((model, amount)) => (model, number(amount)?),
-            None if text.is_empty()
-                || text.contains(char::is_alphabetic) && !text.contains('$') =>
-            {
-                (text, 1)
-            }
-            None => ("", number(text)?),
-        };
+        let (model, amount) = gres::model_and_count(text);
+        let amount = number(amount)?;
         if !model.is_empty()
             && request.gpu_model.replace(values::feature(model)?).is_some_and(|it| it != model)
         {

@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, ParseIntError};
 use std::path::PathBuf;
 
 use berth_crds::HostList;
+use berth_scripts::gres;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Parser};
 
 /// Runs tasks on this job's nodes
@@ -192,16 +193,13 @@ fn least(range: &str) -> Result<NonZeroU32, ParseIntError> {
 
 /// As in `2`, `a100` or `a100:2`.
 fn gpu_count(text: &str) -> Result<u32, ParseIntError> {
-    match text.rsplit_once(':').map_or(text, |(_, last)| last) {
-        model if model.contains(char::is_alphabetic) => Ok(1),
-        count => count.parse(),
-    }
+    gres::model_and_count(text).1.parse()
 }
 
 /// As in `gpu` or `tmp:1G,gpu:a100:2`.
 fn gpus_among(resources: &str) -> Result<u32, ParseIntError> {
-    let named = resources.split(',').find(|item| item.split(':').next() == Some("gpu"));
-    named.map_or(Ok(0), gpu_count)
+    let named = resources.split(',').map(gres::name_and_rest).find(|(name, _)| gres::is_gpu(name));
+    named.map_or(Ok(0), |(_, gpus)| gpu_count(gpus))
 }
 
 #[cfg(test)]
@@ -216,6 +214,8 @@ mod tests {
             ("--gpus=a100:2", 2),
             ("--gres=gpu:2080ti", 1),
             ("--gres=tmp:3,gpu:a100:2", 2),
+            ("--gres=gres/gpu:2", 2),
+            ("--gres=gpu", 1),
             ("--gres=tmp:3", 0),
         ] {
             assert_eq!(gpus(flag).unwrap().gpus(), Some(count), "{flag}");
