@@ -142,7 +142,7 @@ spec:
                     x-kubernetes-validations:
                     - message: >-
                         write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                        1-12:00:00
+                        1-12:00:00, up to 9999d
                       rule: >-
                         type(self) == string && self != '' &&
                         self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
@@ -168,7 +168,7 @@ spec:
                     x-kubernetes-validations:
                     - message: >-
                         write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                        1-12:00:00
+                        1-12:00:00, up to 9999d
                       rule: >-
                         type(self) == string && self != '' &&
                         self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')

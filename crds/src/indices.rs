@@ -13,7 +13,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    limits::{LIST, quoted},
+    limits::{LIST, excerpt, quoted},
     schema::rule,
 };
 
@@ -40,7 +40,7 @@ pub struct Indices(pub RoaringBitmap);
 pub enum IndexError {
     #[error("{} is not an index or a range, such as 7, 1-100 or 1-100:2", quoted(.0))]
     Syntax(String),
-    #[error("the range {0} runs backwards")]
+    #[error("the range {} runs backwards", excerpt(.0, 80))]
     Backwards(String),
     #[error("an index is {MAX_INDEX} at most")]
     TooHigh,

@@ -9,8 +9,7 @@ use serde_json::Value;
 use crate::{limits::quoted, schema::rule};
 
 const UNITS: [(char, u32); 4] = [('d', 86_400), ('h', 3_600), ('m', 60), ('s', 1)];
-const HOW_TO_WRITE: &str =
-    "write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or 1-12:00:00";
+const HOW_TO_WRITE: &str = "write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or 1-12:00:00, up to 9999d";
 
 /// The digit counts keep every match under the 2^31 seconds that a pod's deadline can hold.
 const PATTERN: &str =

@@ -65,6 +65,7 @@ fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
     let schema = Borrowed::of::<PodSpec>(generator)
         .set("", "required", Vec::<String>::new())
         .set("containers", "maxItems", 32)
+        .set("initContainers", "maxItems", 32)
         .set("volumes", "maxItems", 256)
         // Or the grace period would be a way around the walltime.
         .set("terminationGracePeriodSeconds", "maximum", 3600)

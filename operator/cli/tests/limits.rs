@@ -65,6 +65,7 @@ fn a_script_cannot_ask_for_too_much() {
 fn nor_can_a_flag() {
     for (args, cause) in [
         ("submit --tasks 1000001 -- true", "1..=1000000"),
+        (&format!("submit --resource a/{}=1 -- true", "b".repeat(316)), "317 characters"),
         ("submit --array 0-1000000 -- true", "1000000 indices"),
         ("submit --exclude r[1-1000]n[1-1000] -- true", "more than 100000 nodes"),
         ("simulate log --cluster input --slow n[1-999999999]=2", "more than 100000 nodes"),
@@ -97,6 +98,7 @@ fn yaml_cannot_make_much_out_of_little() {
             assert_refused(args, &yaml, "too large or too deep");
         }
     }
+    assert_refused(CLUSTER, "budget: 1\nbudget: 2", "not YAML: duplicate");
 }
 
 #[test]
@@ -106,4 +108,9 @@ fn a_replay_has_limits_on_its_numbers_and_its_objects() {
     let queues =
         numbered(1001, |it| format!("{{kind: Queue, metadata: {{name: q{it}}}, spec: {{}}}}"));
     assert_refused(CLUSTER, format!("items: [{queues}]"), "more than 1000 objects of kind Queue");
+    let long = "x".repeat(100_000);
+    let node = format!(
+        "{{kind: Node, metadata: {{name: {long}}}, status: {{capacity: {{memory: {long}}}}}}}"
+    );
+    assert_refused(CLUSTER, node, "is not an amount of memory");
 }

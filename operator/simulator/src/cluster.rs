@@ -4,7 +4,9 @@ mod manifests;
 mod model;
 
 use berth_controller::{Layout, policy::HALF_LIFE};
-use berth_crds::{Delay, HostList, Queue, QueueSpec, Walltime, hpc_job::Placement, queue};
+use berth_crds::{
+    Delay, HostList, Queue, QueueSpec, Walltime, hpc_job::Placement, limits::excerpt, queue,
+};
 use berth_scheduler::{Node, NodeSet};
 use itertools::Itertools;
 use kube::ResourceExt;
@@ -32,11 +34,14 @@ pub struct Cluster {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
-    #[error("{0}")]
+    #[error("{}", excerpt(.0, 400))]
     Syntax(String),
-    #[error("{0} is not a Node, Namespace, NodeClass, Queue, Account, License or HpcJob manifest")]
+    #[error(
+        "{} is not a Node, Namespace, NodeClass, Queue, Account, License or HpcJob manifest",
+        excerpt(.0, 200)
+    )]
     Kind(String),
-    #[error("{object}: {error}")]
+    #[error("{}: {}", excerpt(.object, 200), excerpt(.error, 400))]
     Object { object: String, error: String },
     #[error("it has no Queue named {wanted}: name one with --queue. It has: {found}")]
     NoQueue { wanted: String, found: String },

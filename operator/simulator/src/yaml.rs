@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::Error;
 
 /// `kubectl get` prints some 500 values for a node. Each use of an alias counts anew.
 const MAX_VALUES: usize = 20_000_000;
@@ -25,11 +26,11 @@ pub fn documents(yaml: &str) -> Result<Vec<Value>, String> {
         // It comes with text that is copied from a web page, and cannot be seen.
         let line = yaml.lines().position(|line| line.contains('\u{a0}'));
         let hint = line.map(|at| format!(". Line {} has a no-break space", at + 1));
-        match error.to_string() {
-            error if error.contains("budget") => {
+        match error.original_error() {
+            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
                 format!("it is too large or too deep, once its aliases are written out ({error})")
             }
-            error => format!("it is not YAML: {error}{}", hint.unwrap_or_default()),
+            _ => format!("it is not YAML: {error}{}", hint.unwrap_or_default()),
         }
     })
 }

@@ -363,7 +363,7 @@ spec:
                         x-kubernetes-validations:
                         - message: >-
                             write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                            1-12:00:00
+                            1-12:00:00, up to 9999d
                           rule: >-
                             type(self) == string && self != '' &&
                             self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
@@ -497,7 +497,7 @@ spec:
                     x-kubernetes-validations:
                     - message: >-
                         write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                        1-12:00:00
+                        1-12:00:00, up to 9999d
                       rule: >-
                         type(self) == string && self != '' &&
                         self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
@@ -2146,6 +2146,7 @@ spec:
                           required:
                           - name
                           type: object
+                        maxItems: 32
                         type: array
                       nodeName:
                         type: string
@@ -3228,7 +3229,7 @@ spec:
                 x-kubernetes-validations:
                 - message: >-
                     write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                    1-12:00:00
+                    1-12:00:00, up to 9999d
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
@@ -3246,7 +3247,7 @@ spec:
                 x-kubernetes-validations:
                 - message: >-
                     write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                    1-12:00:00
+                    1-12:00:00, up to 9999d
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
@@ -3714,7 +3715,7 @@ spec:
                 x-kubernetes-validations:
                 - message: >-
                     write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                    1-12:00:00
+                    1-12:00:00, up to 9999d
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')
@@ -3735,7 +3736,7 @@ spec:
                 x-kubernetes-validations:
                 - message: >-
                     write a time with its units, such as 90s, 45m, 2h30m or 2d, or as 02:30:00 or
-                    1-12:00:00
+                    1-12:00:00, up to 9999d
                   rule: >-
                     type(self) == string && self != '' &&
                     self.matches(r'^(\d{1,4}d)?(\d{1,5}h)?(\d{1,6}m)?(\d{1,8}s)?$|^(\d{1,4}-)?\d{1,5}(:[0-5]\d){2}$')

@@ -292,7 +292,7 @@ fn set<T: Clone>(field: &mut Option<T>, flag: &Option<T>) {
 }
 
 fn count() -> clap::builder::RangedI64ValueParser<u32> {
-    value_parser!(u32).range(1..=1_000_000)
+    value_parser!(u32).range(1..=i64::from(berth_crds::limits::TASKS))
 }
 
 fn memory(text: &str) -> Result<u64, String> {
@@ -313,6 +313,7 @@ fn resource(text: &str) -> Result<(String, u64), &'static str> {
         .split_once('=')
         .filter(|(name, _)| quantity::is_resource(name))
         .ok_or("name a resource of a pod, as in example.com/fpga=1")?;
+    quantity::check_name_length(name)?;
     Ok((
         name.into(),
         quantity::amount(name, &Quantity(amount.into()))
