@@ -20,15 +20,17 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 /// for caches to fill.
 const TOLERANCE: f64 = 1.1;
 
-const STORED: [&str; 5] = [
-    "/apis/berth.dev/v1alpha1/hpcjobs",
-    "/api/v1/pods",
-    "/api/v1/secrets",
-    "/api/v1/events",
-    "/api/v1/namespaces",
+/// Each is judged alone, or the many events would hide a slow leak of Secrets.
+const STORED: [(&str, &str); 5] = [
+    ("HpcJobs", "/apis/berth.dev/v1alpha1/hpcjobs"),
+    ("Pods", "/api/v1/pods"),
+    ("Secrets", "/api/v1/secrets"),
+    ("Events", "/api/v1/events"),
+    ("Namespaces", "/api/v1/namespaces"),
 ];
 
-const MEASURES: [&str; 3] = ["Memory, MiB", "Open files", "Objects in etcd"];
+/// A mean count of a few objects swings by more than a tenth, with nothing leaked.
+const FEW_OBJECTS: f64 = 10.0;
 
 pub async fn run(minutes: u32) -> Result<()> {
     let rig = Rig::start().await?;
@@ -58,12 +60,14 @@ pub async fn run(minutes: u32) -> Result<()> {
             (Vec::new(), interval_at(Instant::now() + SAMPLE_EVERY, SAMPLE_EVERY));
         for number in 1..=minutes * 6 {
             beat.tick().await;
-            let sample =
-                [operator.mebibytes()?, operator.open_files()? as f64, stored(&rig).await?];
-            samples.push(sample);
+            let mut sample = vec![operator.mebibytes()?, operator.open_files()? as f64];
+            for (_, path) in STORED {
+                sample.push(count(&rig, path).await?);
+            }
             if number % 6 == 0 {
                 progress(format_args!("Minute {}: {sample:.1?}", number / 6));
             }
+            samples.push(sample);
         }
         anyhow::Ok(samples)
     };
@@ -74,25 +78,23 @@ pub async fn run(minutes: u32) -> Result<()> {
 
     println!("| Mean of | First third | Second | Last |\n|---|---|---|---|");
     let mut grown = Vec::<&str>::new();
-    for (column, measure) in MEASURES.into_iter().enumerate() {
+    let of_operator = [("Memory, MiB", 0.0), ("Open files", 0.0)];
+    let measures = of_operator.into_iter().chain(STORED.map(|(kind, _)| (kind, FEW_OBJECTS)));
+    for (column, (measure, swing)) in measures.enumerate() {
         let mean =
-            |part: &[[f64; 3]]| part.iter().map(|it| it[column]).sum::<f64>() / part.len() as f64;
+            |part: &[Vec<f64>]| part.iter().map(|it| it[column]).sum::<f64>() / part.len() as f64;
         let means: Vec<_> = samples.chunks(samples.len() / 3).map(mean).collect();
         println!("| {measure} | {:.1} | {:.1} | {:.1} |", means[0], means[1], means[2]);
-        grown.extend((means[2] > means[1] * TOLERANCE).then_some(measure));
+        grown.extend((means[2] > (means[1] * TOLERANCE).max(means[1] + swing)).then_some(measure));
     }
     println!("\n{} jobs were submitted.", load.submitted);
     ensure!(grown.is_empty(), "these grew: {grown:?}");
     Ok(())
 }
 
-async fn stored(rig: &Rig) -> Result<f64> {
-    let mut count = 0;
-    for path in STORED {
-        let request = Request::new(path).list(&ListParams::default().limit(1))?;
-        let page: Value = rig.plane.client().request(request).await?;
-        count += page["items"].as_array().context("it is no list")?.len() as u64;
-        count += page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0);
-    }
-    Ok(count as f64)
+async fn count(rig: &Rig, path: &str) -> Result<f64> {
+    let request = Request::new(path).list(&ListParams::default().limit(1))?;
+    let page: Value = rig.plane.client().request(request).await?;
+    let listed = page["items"].as_array().context("it is no list")?.len() as u64;
+    Ok((listed + page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0)) as f64)
 }
