@@ -125,7 +125,7 @@ async fn evict_a_pod(rig: &Rig, random: &mut Rng) -> Result<()> {
     let pods = persist(async || Ok(pods.list_metadata(&running).await?)).await?;
     let Some(pod) = random.choice(pods.items) else { return Ok(()) };
     let api = Api::<Pod>::namespaced(rig.plane.client(), &pod.namespace().unwrap_or_default());
-    persist(async || unless_gone(api.evict(&pod.name_any(), &Default::default()).await)).await
+    persist(async || unless_too_late(api.evict(&pod.name_any(), &Default::default()).await)).await
 }
 
 async fn patch<K>(api: &Api<K>, name: &str, change: Value) -> Result<()>
@@ -133,7 +133,7 @@ where
     K: Resource + Clone + DeserializeOwned + std::fmt::Debug,
 {
     persist(async || {
-        unless_gone(api.patch(name, &PatchParams::default(), &Patch::Merge(&change)).await)
+        unless_too_late(api.patch(name, &PatchParams::default(), &Patch::Merge(&change)).await)
     })
     .await
 }
@@ -142,13 +142,14 @@ pub async fn delete<K>(api: &Api<K>, name: &str) -> Result<()>
 where
     K: Clone + DeserializeOwned + std::fmt::Debug,
 {
-    persist(async || unless_gone(api.delete(name, &DeleteParams::default()).await)).await
+    persist(async || unless_too_late(api.delete(name, &DeleteParams::default()).await)).await
 }
 
-/// Or on its way out with its namespace.
-fn unless_gone<T>(answer: kube::Result<T>) -> Result<()> {
+/// The object may be gone, or on its way out with its namespace, and a job may have ended.
+fn unless_too_late<T>(answer: kube::Result<T>) -> Result<()> {
     match answer {
         Err(kube::Error::Api(status)) if status.is_not_found() || status.is_forbidden() => Ok(()),
+        Err(kube::Error::Api(status)) if status.message.contains("until the job ends") => Ok(()),
         answer => Ok(answer.map(drop)?),
     }
 }
