@@ -12,7 +12,6 @@ use berth_lab::{
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::PostParams};
-use serde_json::json;
 
 use super::http;
 use crate::jobs::Jobs;
