@@ -19,7 +19,7 @@ use crate::{
 /// letting one slow webhook hold everybody up.
 const ADMISSION_PATIENCE: Duration = Duration::from_millis(500);
 
-/// How long a dry run may take before the job says that it waits for one.
+/// How long a job may be without a reason before it says that it waits for a dry run.
 const ADMISSION_SILENCE: Duration = Duration::from_secs(5);
 
 /// After a restart nothing starts until the promised jobs' dry runs are back. That wait ends when
@@ -194,6 +194,12 @@ fn admit<'a>(
         }
         (true, Some(_)) => now,
     };
+    // From the job's arrival, or each new leader would begin the silence again.
+    let silence_ends = entry.since.min(job.job.arrival.0) + ADMISSION_SILENCE;
+    let has_reason = || {
+        let array = job.job.key.in_array().and_then(|(array, _)| index.jobs.get(&array));
+        array.unwrap_or(job.job).status.as_ref().is_some_and(|it| it.reason.is_some())
+    };
     match entry.answer.clone() {
         Some(Answer::Admitted(profile) | Answer::OverQuota(profile, _))
             if let Some(it) =
@@ -218,9 +224,9 @@ fn admit<'a>(
         }
         None if standing.exists() => stand_in(),
         // A reason from before a restart is more use than this one.
-        None if job.status.reason.is_some() => Screening::Deferred,
-        None if now < entry.since + ADMISSION_SILENCE => {
-            outputs.again_by(Some(entry.since + ADMISSION_SILENCE));
+        None if has_reason() => Screening::Deferred,
+        None if now < silence_ends => {
+            outputs.again_by(Some(silence_ends));
             Screening::Deferred
         }
         None => Screening::Decided(Verdict::wait(
