@@ -122,6 +122,18 @@ impl Memory {
         Some(Self { profile: Some(profile), ..Self::default() })
     }
 
+    /// A start is recorded for which no room was kept: by a frozen predecessor, or by a write that
+    /// seemed to fail. Its nodes may have been given to others since.
+    pub fn doubt_unless_claimed(&mut self, status: &HpcJobStatus) {
+        let is_claimed = match &self.verdict {
+            Some(Verdict::Start(start)) => start.allocation == status.allocation,
+            _ => false,
+        };
+        if !is_claimed && status.phase == Phase::Starting {
+            self.refusal = Some(Ending::interrupted());
+        }
+    }
+
     /// The job has left the queue, on the planner's word or a predecessor's.
     pub fn on_start(&mut self) {
         let verdict = self.verdict.take_if(|it| !matches!(it, Verdict::Preempt(_)));

@@ -124,7 +124,14 @@ impl Engine {
                 let is_active =
                     delta.new.as_deref().and_then(Job::phase).is_some_and(Phase::is_active);
                 if is_active {
-                    self.memories.entry(delta.key.clone()).or_default().on_start();
+                    let memory = self.memories.entry(delta.key.clone()).or_default();
+                    if delta.old.as_deref().and_then(Job::phase) == Some(Phase::Pending)
+                        && let Some(job) = delta.new.as_ref().filter(|it| it.party.is_none())
+                        && let Some(status) = &job.status
+                    {
+                        memory.doubt_unless_claimed(status);
+                    }
+                    memory.on_start();
                 } else {
                     // What was known answered another spec, or concerned an attempt that is over.
                     let known = self.memories.remove(&delta.key).filter(|_| delta.new.is_some());

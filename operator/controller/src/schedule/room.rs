@@ -269,7 +269,9 @@ impl<'a> Room<'a> {
                 if missing.is_empty() {
                     return;
                 }
-                let Some(profile) = self.profile(job) else { return };
+                let Some(profile) = self.profile(job) else {
+                    return self.hold_whole_nodes(job, &missing);
+                };
                 (missing, profile)
             }
             None => return,
@@ -289,6 +291,17 @@ impl<'a> Room<'a> {
             requests.extend([seats]);
             let stay =
                 Stay { node, requests, charge: Some((&charge, &profile.scope)), until, grace };
+            self.hold(Some(job), &job.job.key.namespace, stay);
+        }
+    }
+
+    /// Without its queue the size of its pods is unknown. It is about to be requeued, but if the
+    /// queue comes back first they will be made.
+    fn hold_whole_nodes(&mut self, job: LiveJob, members: &[Member]) {
+        for node in members.iter().map(|it| it.node).dedup() {
+            let requests = Resources::from_iter([resource::seats(true)]);
+            let until = Time::EVENTUALLY;
+            let stay = Stay { node, requests, charge: None, until, grace: Duration::ZERO };
             self.hold(Some(job), &job.job.key.namespace, stay);
         }
     }

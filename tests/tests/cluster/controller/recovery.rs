@@ -61,6 +61,38 @@ async fn a_successor_finishes_a_recorded_placement_and_keeps_others_off_it() -> 
 }
 
 #[tokio::test]
+async fn a_recorded_placement_keeps_its_nodes_though_its_queue_is_gone() -> Result<()> {
+    let mut site = Site::with(plain_nodes(1), &[LEASE]).await?;
+    site.set_up("Queue", "other", "").await?;
+    site.held("witness", "tasks: 9", Reason::Unschedulable).await?;
+    site.kill_operator().await?;
+    site.submit("rival", "tasks: 4, queue: other").await?;
+    site.submit("placed", "tasks: 4").await?;
+    site.record_start("placed", 4, None).await?;
+    site.kubectl("delete queue.berth.dev default").await?;
+    // So that it cannot be requeued before the queue is back.
+    let statuses = "apiGroups: [berth.dev], resources: [hpcjobs/status], operations: [UPDATE]";
+    site.refuse(statuses, "object.metadata.name == 'placed'").await?;
+    site.start_operator().await?;
+
+    site.waits("rival", Reason::Resources).await?;
+    site.has_pods("rival", 0).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_placement_that_is_recorded_after_its_nodes_were_given_away_makes_no_pod() -> Result<()> {
+    let site = Site::new(1).await?;
+    let rival = site.run("rival", "tasks: 4").await?;
+    site.held("late", "tasks: 4", Reason::Resources).await?;
+    site.record_start("late", 4, None).await?;
+
+    assert_eq!(site.waits("late", Reason::Resources).await?.attempts, 1);
+    site.has_pods("late", 0).await?;
+    site.finish_all(&rival, 0).await?;
+    site.running("late", 2).await.map(drop)
+}
+
+#[tokio::test]
 async fn kills_at_random_instants_lose_nothing_rerun_nothing_and_leak_nothing() -> Result<()> {
     const ROUNDS: usize = 8;
     let mut site = Site::with(plain_nodes(6), &[LEASE]).await?;
