@@ -175,8 +175,8 @@ impl Rig {
     /// The breaches, and for the first of each rule all that the history and the logs say.
     pub fn explain(&self, verdict: &Verdict) -> Result<String> {
         let breaches = &verdict.breaches;
-        let mut text =
-            format!("{} breaches\n{}\n", breaches.len(), breaches.iter().take(40).join("\n"));
+        let tally = breaches.iter().counts_by(|it| it.rule);
+        let mut text = format!("{tally:?}\n{}\n", breaches.iter().take(40).join("\n"));
         let mut logs = Vec::new();
         for file in fs::read_dir(self.plane.dir())? {
             let (path, name) =
