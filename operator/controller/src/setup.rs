@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use berth_crds::{HpcJob, Queue, QueueSpec, manifests, queue};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
@@ -22,9 +22,12 @@ const FIRST_START_DONE: &str = "berth.dev/initialized";
 const TRIES: u32 = 10;
 const RETRY: Duration = Duration::from_millis(500);
 
+/// An API server that has just started refuses everyone until it has read the roles.
+const REFUSALS: u32 = 60;
+
 /// It outlasts an outage of the API server, as a pod that crashes is restarted ever more slowly.
 pub async fn check_crds(client: &Client) -> Result<()> {
-    let (wanted, mut tries) = (manifests::plurals(), 0);
+    let (wanted, mut tries, mut refusals) = (manifests::plurals(), 0, 0);
     while tries < TRIES {
         let listed = client.list_api_group_resources(&HpcJob::api_version(&())).await;
         match listed {
@@ -36,7 +39,11 @@ pub async fn check_crds(client: &Client) -> Result<()> {
             Ok(_) => tries += 1,
             Err(kube::Error::Api(status)) if status.is_not_found() => tries += 1,
             Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
-                bail!("the Kubernetes API refuses the operator: {}", status.message)
+                let refusal =
+                    format!("the Kubernetes API refuses the operator: {}", status.message);
+                refusals += 1;
+                ensure!(refusals < REFUSALS, refusal);
+                warn!("{refusal}");
             }
             Err(error) => warn!(%error, "cannot reach the Kubernetes API, and will try again"),
         }

@@ -61,6 +61,21 @@ async fn a_successor_finishes_a_recorded_placement_and_keeps_others_off_it() -> 
 }
 
 #[tokio::test]
+async fn an_operator_outlasts_a_server_that_has_yet_to_read_its_roles() -> Result<()> {
+    let site = Site::with(plain_nodes(1), &[LEASE]).await?;
+    site.kill_operator().await?;
+    site.kubectl("delete clusterrolebinding system:discovery").await?;
+    let allow = async {
+        sleep(Duration::from_secs(3)).await;
+        let binding = "--clusterrole=system:discovery --group=system:authenticated";
+        site.kubectl(&format!("create clusterrolebinding discovery {binding}")).await
+    };
+    let (operator, _) = tokio::try_join!(site.plane.start_operator(&[LEASE]), allow)?;
+    site.run("job", "").await?;
+    logs(&operator, "refuses the operator").await
+}
+
+#[tokio::test]
 async fn a_recorded_placement_keeps_its_nodes_though_its_queue_is_gone() -> Result<()> {
     let mut site = Site::with(plain_nodes(1), &[LEASE]).await?;
     site.set_up("Queue", "other", "").await?;
