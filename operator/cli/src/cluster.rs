@@ -39,6 +39,10 @@ pub struct Options {
     /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+
+    /// Act as this user, if you may
+    #[arg(long = "as", global = true, value_name = "USER")]
+    impersonate: Option<String>,
 }
 
 #[derive(Clone)]
@@ -78,6 +82,7 @@ impl Options {
             }
         };
         config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
+        config.auth_info.impersonate = self.impersonate.clone().or(config.auth_info.impersonate);
         Ok(config)
     }
 

@@ -29,8 +29,7 @@ const MEANINGLESS: &str = "acctg-freq comment cpu-freq delay-boot distribution g
     ntasks-per-socket oom-kill-step open-mode oversubscribe prefer profile propagate qos stepmgr threads-per-core time-min
     tres-bind verbose wait wckey";
 
-const TIME_FORMATS: &str =
-    "a time: write MINUTES, MINUTES:SECONDS, H:M:S, DAYS-H, DAYS-H:M or DAYS-H:M:S";
+const TIME_FORMATS: &str = "a time: write MINUTES, MINUTES:SECONDS, H:M:S, DAYS-H, DAYS-H:M or DAYS-H:M:S, up to 9999 days";
 
 pub fn options(words: &[String]) -> Reading<Vec<Opt>> {
     match words.first().map(|word| word.to_ascii_lowercase()).as_deref() {

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use berth_crds::{Phase, Reason};
-use berth_lab::{ControlPlane, wait_for};
+use berth_lab::{ControlPlane, Run, wait_for};
 use k8s_openapi::api::{apps::v1::Deployment, networking::v1::NetworkPolicy};
 use kube::{
     Api, ResourceExt,
     core::{Selector, SelectorExt},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Site;
 use crate::jobs::assert_mentions;
@@ -106,6 +106,15 @@ async fn network_policies_select_the_operator_and_the_pods_of_jobs() -> Result<(
 }
 
 #[tokio::test]
+async fn an_administrator_can_try_berth_as_a_user() -> Result<()> {
+    let site = Site::new(1).await?;
+    let jobs = async || site.plane.berth().await?.args(["jobs", "--as=sue"]).run().await;
+    assert_mentions(&format!("{:#}", jobs().await.unwrap_err()), r#"User "sue" cannot"#);
+    site.kubectl("create rolebinding sue --clusterrole=berth-viewer --user=sue").await?;
+    wait_for("the role to take effect", || async { Ok(jobs().await.ok().map(drop)) }).await
+}
+
+#[tokio::test]
 async fn the_example_policy_pins_a_namespaces_user_and_groups() -> Result<()> {
     let site = Site::new(1).await?;
     site.kubectl("annotate namespace default example.com/gids=1000,2001").await?;
@@ -131,5 +140,9 @@ async fn the_example_policy_pins_a_namespaces_user_and_groups() -> Result<()> {
     ] {
         assert_mentions(&site.held(name, &spec, Reason::AdmissionDenied).await?, words);
     }
-    Ok(())
+
+    site.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted").await?;
+    let (_, shown) = include_str!("../../../../docs/security.md").rsplit_once("```yaml\n").unwrap();
+    let template: Value = serde_saphyr::from_str(shown.split_once("```").unwrap().0)?;
+    site.run("documented", &format!("script: a, template: {template}")).await.map(drop)
 }
