@@ -52,6 +52,7 @@ pub async fn run(plan: Plan) -> Result<Report> {
     let mut replicas = Replicas::start(&rig).await?;
     let mut load = Load::new(seeds.fork());
     load.submit_endless(&rig).await?;
+    load.submit_blocked(&rig).await?;
 
     let dealer = Dealer::default();
     let [mut random, for_outages, for_incidents] = [(); 3].map(|()| seeds.fork());

@@ -31,6 +31,21 @@ impl Load {
         Ok(())
     }
 
+    /// Jobs that must wait for the licence and for the budget, which a short run may not chance on.
+    pub async fn submit_blocked(&self, rig: &Rig) -> Result<()> {
+        let licensed = json!({"licenses": {"solver": 8}, "walltime": "2m"});
+        for (namespace, name, seconds, mut spec) in [
+            ("physics", "hoarder", "15", licensed.clone()),
+            ("physics", "unlicensed", "1", licensed),
+            ("grant", "unfunded", "1", json!({"tasks": 8, "walltime": "2h"})),
+        ] {
+            spec["queue"] = json!("plain");
+            spec["template"] = json!({"metadata": {"annotations": {RUN_FOR: seconds}}});
+            rig.submit(namespace, name, spec).await?;
+        }
+        Ok(())
+    }
+
     /// In a few bursts.
     pub async fn submit(&mut self, rig: &Rig, jobs: u32) -> Result<()> {
         for _ in 0..jobs {
