@@ -122,20 +122,20 @@ impl Memory {
         Some(Self { profile: Some(profile), ..Self::default() })
     }
 
-    /// A start is recorded for which no room was kept: by a frozen predecessor, or by a write that
-    /// seemed to fail. Its nodes may have been given to others since.
-    pub fn doubt_unless_claimed(&mut self, status: &HpcJobStatus) {
-        let is_claimed = match &self.verdict {
+    /// The job has left the queue, on the planner's word or a predecessor's.
+    pub fn on_start(&mut self, job: &Job, was_waiting: bool) {
+        let is_claimed = |status: &HpcJobStatus| match &self.verdict {
             Some(Verdict::Start(start)) => start.allocation == status.allocation,
             _ => false,
         };
-        if !is_claimed && status.phase == Phase::Starting {
+        // A frozen predecessor started it, or a write that seemed to fail. No room was kept for it,
+        // so its nodes may have been given to others since.
+        if was_waiting
+            && job.party.is_none()
+            && job.status.as_ref().is_some_and(|it| it.phase == Phase::Starting && !is_claimed(it))
+        {
             self.refusal = Some(Ending::interrupted());
         }
-    }
-
-    /// The job has left the queue, on the planner's word or a predecessor's.
-    pub fn on_start(&mut self) {
         let verdict = self.verdict.take_if(|it| !matches!(it, Verdict::Preempt(_)));
         if let Some(Verdict::Start(start)) = verdict {
             (self.profile, self.route) = (Some(start.profile), Some(start.route));

@@ -35,12 +35,12 @@ impl Load {
     pub async fn submit_blocked(&self, rig: &Rig) -> Result<()> {
         let licensed = json!({"licenses": {"solver": 8}, "walltime": "2m"});
         for (namespace, name, seconds, mut spec) in [
-            ("physics", "hoarder", "15", licensed.clone()),
-            ("physics", "unlicensed", "1", licensed),
-            ("grant", "unfunded", "1", json!({"tasks": 8, "walltime": "2h"})),
+            ("physics", "hoarder", 15, licensed.clone()),
+            ("physics", "unlicensed", 1, licensed),
+            ("grant", "unfunded", 1, json!({"tasks": 8, "walltime": "2h"})),
         ] {
             spec["queue"] = json!("plain");
-            spec["template"] = json!({"metadata": {"annotations": {RUN_FOR: seconds}}});
+            spec["template"] = behaviour(seconds, 0);
             rig.submit(namespace, name, spec).await?;
         }
         Ok(())
@@ -115,9 +115,14 @@ impl Load {
         if random.u32(..10) >= self.kept_of_ten {
             spec["ttlAfterFinished"] = json!(format!("{}s", random.u32(..10)));
         }
-        spec["template"] = json!({"metadata": {"annotations": {RUN_FOR: seconds.to_string(), EXIT_WITH: exit_code.to_string()}}});
+        spec["template"] = behaviour(seconds, exit_code);
         (kind, spec)
     }
+}
+
+/// A template that tells the simulated kubelets what its pods do.
+fn behaviour(seconds: u32, exit_code: u8) -> Value {
+    json!({"metadata": {"annotations": {RUN_FOR: seconds.to_string(), EXIT_WITH: exit_code.to_string()}}})
 }
 
 /// Each has a command of its own.

@@ -121,27 +121,20 @@ impl Engine {
                 };
                 self.needs_plan |=
                     delta.new.is_some() || !delta.old.as_deref().is_some_and(is_spent);
-                let is_active =
-                    delta.new.as_deref().and_then(Job::phase).is_some_and(Phase::is_active);
-                if is_active {
+                let before = delta.old.as_deref().and_then(Job::phase);
+                if let Some(job) =
+                    delta.new.as_ref().filter(|it| it.phase().is_some_and(Phase::is_active))
+                {
                     let memory = self.memories.entry(delta.key.clone()).or_default();
-                    if delta.old.as_deref().and_then(Job::phase) == Some(Phase::Pending)
-                        && let Some(job) = delta.new.as_ref().filter(|it| it.party.is_none())
-                        && let Some(status) = &job.status
-                    {
-                        memory.doubt_unless_claimed(status);
-                    }
-                    memory.on_start();
+                    memory.on_start(job, before == Some(Phase::Pending));
                 } else {
                     // What was known answered another spec, or concerned an attempt that is over.
                     let known = self.memories.remove(&delta.key).filter(|_| delta.new.is_some());
-                    let was_active =
-                        delta.old.as_deref().and_then(Job::phase).is_some_and(Phase::is_active);
                     let profile = known.as_ref().and_then(|it| it.profile.as_ref());
                     // A hand-over that failed may have bound volumes on the way.
                     if let Some(job) =
                         delta.new.as_ref().filter(|it| it.phase() == Some(Phase::Pending))
-                        && was_active
+                        && before.is_some_and(Phase::is_active)
                         && profile.is_some_and(|it| it.needs_scheduler)
                     {
                         self.scheduler.admissions.forget(job);
