@@ -64,7 +64,7 @@ pub type Question = (Fingerprint, u64);
 
 /// Matches an answer to its question.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Ticket(Question, u64);
+pub struct Ticket(pub Question, u64);
 
 #[derive(Clone, Debug)]
 pub enum Answer {

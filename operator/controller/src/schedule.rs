@@ -70,7 +70,7 @@ pub use self::{
 };
 use crate::{
     Settings,
-    admission::{Admissions, Probe},
+    admission::{Admissions, Probe, Question},
     books::Books,
     dependencies::Dependencies,
     index::Index,
@@ -113,7 +113,10 @@ pub enum Trouble {
 #[derive(Default)]
 pub struct Outputs {
     pub verdicts: Vec<(Key, Verdict)>,
+    /// In the order in which to send them.
     pub probes: Vec<Probe>,
+    /// What jobs with a promise or a priority wait to hear.
+    urgent: HashSet<Question>,
     /// The Reservations whose status is out of date.
     pub reservations: Vec<(Arc<Reservation>, ReservationStatus)>,
     /// The nodes that have become suspect, or less so.
@@ -239,6 +242,8 @@ impl Scheduler {
                 Screening::Deferred => {}
             }
         }
+        // Nothing starts while a promised job waits, and it may be the youngest of thousands.
+        outputs.probes.sort_by_key(|it| !outputs.urgent.contains(&it.ticket.0));
         self.admissions.prune(inputs.now);
         self.rebuffs.prune(inputs.index);
         self.experience.catch_up();

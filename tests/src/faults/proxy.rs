@@ -33,6 +33,8 @@ pub enum Mood {
     Expiring,
     /// Holds back the events of one resource.
     Lagging(&'static str),
+    /// Never answers a dry run that has this text, like a webhook that hangs.
+    Stalling(&'static str),
 }
 
 const SHARE_MISTREATED: f32 = 0.4;
@@ -84,7 +86,8 @@ impl Proxy {
 async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
     head.headers.remove(header::HOST);
-    let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let asks_for = |option| head.uri.query().is_some_and(|query| query.contains(option));
+    let (is_watch, is_dry_run) = (asks_for("watch=true"), asks_for("dryRun="));
     let (path, is_write) = (head.uri.path().to_owned(), head.method != Method::GET);
     let (mood, luck) = (*shared.mood.borrow(), shared.random.lock().expect("nothing panics").f32());
     match mood {
@@ -99,6 +102,12 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     }
 
     let Ok(body) = to_bytes(body, usize::MAX).await else { return hang_up() };
+    if let Mood::Stalling(text) = mood
+        && is_dry_run
+        && String::from_utf8_lossy(&body).contains(text)
+    {
+        return future::pending().await;
+    }
     let Ok(answer) = shared.upstream.send(Request::from_parts(head, body.into())).await else {
         return hang_up();
     };

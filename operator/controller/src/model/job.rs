@@ -74,6 +74,20 @@ pub enum Deletion {
     LeavingPods,
 }
 
+/// What a job runs, and what becomes of it afterwards. Neither bears on where it fits.
+const FREE_IN_A_FAMILY: [&str; 10] = [
+    "command",
+    "script",
+    "env",
+    "workingDir",
+    "output",
+    "errorOutput",
+    "after",
+    "array",
+    "retries",
+    "ttlAfterFinished",
+];
+
 impl View for Job {
     type Object = RawJob;
 
@@ -90,20 +104,7 @@ impl View for Job {
         let resource_version = metadata.resource_version?;
         Some(Self {
             fingerprint: Fingerprint::of(&key.namespace, &spec, &[]),
-            family: Fingerprint::of(
-                &key.namespace,
-                &spec,
-                &[
-                    "command",
-                    "script",
-                    "env",
-                    "workingDir",
-                    "output",
-                    "errorOutput",
-                    "after",
-                    "array",
-                ],
-            ),
+            family: Fingerprint::of(&key.namespace, &spec, &FREE_IN_A_FAMILY),
             nameless: nameless(&key.namespace),
             party: None,
             key,
@@ -228,7 +229,7 @@ impl Job {
 
     /// For guests, to the first of their pods.
     pub fn reference(&self) -> ObjectReference {
-        if let Some((pod, _)) = self.party.as_ref().and_then(|party| party.guests().next()) {
+        if let Some(pod) = self.party.as_ref().and_then(|party| party.pods.first()) {
             return ObjectReference {
                 api_version: Some("v1".into()),
                 kind: Some("Pod".into()),

@@ -166,6 +166,9 @@ fn admit<'a>(
     };
     let probe = |ticket| Probe { ticket, namespace: namespace.clone(), subject: subject() };
     outputs.probes.extend(ticket.map(probe));
+    if entry.answer.is_none() && (standing.exists() || job.spec.priority > 0) {
+        outputs.urgent.insert(admission);
+    }
 
     let passed = |profile, is_confirmed, is_stand_in| {
         let candidate = Candidate {

@@ -66,6 +66,25 @@ async fn a_pod_that_takes_anothers_name_unseen_is_left_alone() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_successor_starts_a_promised_job_before_it_has_weighed_a_long_queue() -> Result<()> {
+    let rig = Rig::start().await?;
+    let (operator, jobs) = (rig.start_operator().await?, Jobs::new(&rig.plane, "default"));
+    let whole_site = "queue: plain, walltime: 1h, tasks: 24, resources: {cpu: 8}";
+    jobs.run("first", whole_site).await?;
+    for hours in 1..=256 {
+        let spec = format!("queue: plain, walltime: {hours}h, command: [bulk]");
+        jobs.submit(&format!("older-{hours}"), &spec).await?;
+    }
+    jobs.promise("promised", &format!("{whole_site}, priority: 5")).await?;
+
+    operator.kill().await?;
+    rig.proxy.set(Mood::Stalling("bulk"));
+    jobs.delete("first").await?;
+    let _successor = rig.start_operator().await?;
+    jobs.running("promised", 1).await.map(drop)
+}
+
 /// With the operator out of the way, this test makes the writes that a faulty one might.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_checker_finds_each_guarantee_that_is_broken_on_purpose() -> Result<()> {
