@@ -160,7 +160,7 @@ async fn check_rights(cluster: &Cluster, namespace: &str, findings: &mut Finding
         findings.add(
             Problem,
             "operator",
-            format!("{user} may not create pods: run `helm upgrade` to restore its role"),
+            format!("{user} may not create pods: run `helm upgrade --install` to restore its role"),
         );
     }
     Ok(())
@@ -180,7 +180,7 @@ async fn check_policies(cluster: &Cluster, findings: &mut Findings) -> Result<()
             && bindings.iter().any(|it| it.name_any() == name);
         Problem.when(
             !is_there,
-            format!("the policy {name} or its binding is missing: run `helm upgrade`"),
+            format!("the policy {name} or its binding is missing: run `helm upgrade --install`"),
         )
     });
     findings.judge(
