@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Error, Executor, Lane};
 use crate::{model::run::Run, schedule::Dossier};
@@ -28,11 +28,17 @@ impl Executor {
         runs: &[Run],
         dossier: &Dossier,
     ) -> Result<(), Error> {
-        let data = json!({RUNS: json!(runs).to_string(), SLOW_NODES: json!(dossier).to_string()});
-        let patch = Patch::Apply(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data}),
-        );
+        let mut map = ConfigMap::default();
+        map.metadata.name = Some(NAME.into());
+        map.data = Some([entry(RUNS, runs), entry(SLOW_NODES, dossier)].into());
         let (api, params) = (self.api::<ConfigMap>(namespace), PatchParams::apply("berth").force());
-        self.gate.send(namespace, Lane::Reports, api.patch(NAME, &params, &patch)).await.map(drop)
+        let patch = Patch::Apply(map);
+        let saved = api.patch_metadata(NAME, &params, &patch);
+        self.gate.send(namespace, Lane::Reports, saved).await.map(drop)
     }
+}
+
+/// Straight to text: a tree of values is ten times the size, and each thread's heap would keep it.
+fn entry(key: &str, value: impl Serialize) -> (String, String) {
+    (key.into(), serde_json::to_string(&value).expect("history can be written"))
 }
